@@ -1,0 +1,3 @@
+from sgg.cli import main
+
+raise SystemExit(main())
