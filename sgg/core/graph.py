@@ -1,0 +1,140 @@
+"""One image's scene graph."""
+
+import os
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from sgg.core.ragged import first_occurrences, ranking
+from sgg.core.vocabulary import Vocabulary
+
+# Ranks after every real score, and leaves NaN to mean that something went wrong.
+NO_SCORE = -np.inf
+SPLITS = ("train", "val", "test")
+
+
+def locate(folder: Path, image: str) -> str:
+    return os.path.join(folder, image.replace("\\", "/"))  # annotators on Windows write backslashes
+
+
+def split_row(path: str) -> tuple[str, int | None]:
+    """`imdb_1024.h5#7` names row 7 of a file of packed images; any other path, a whole file."""
+    file, _, row = path.rpartition("#")
+    return (file, int(row)) if file.endswith(".h5") and row.isdecimal() else (path, None)
+
+
+class Extras(msgspec.Struct, omit_defaults=True):
+    """Keys beyond the arrays (`mask`, `attributes`, `track`, the user's own), by row number."""
+
+    graph: dict[str, Any] = {}
+    objects: dict[int, dict[str, Any]] = {}
+    relations: dict[int, dict[str, Any]] = {}
+
+    def select(self, objects: np.ndarray, relations: np.ndarray) -> "Extras":
+        def renumber(by_row: dict[int, Any], rows: np.ndarray) -> dict[int, Any]:
+            return {new: by_row[old] for new, old in enumerate(rows.tolist()) if old in by_row}
+
+        return Extras(
+            self.graph, renumber(self.objects, objects), renumber(self.relations, relations)
+        )
+
+
+@dataclass(eq=False)
+class SceneGraph:
+    """Objects and relations as arrays. An absent score is NO_SCORE, and an unknown size is 0."""
+
+    vocabulary: Vocabulary
+    boxes: np.ndarray  # [n, 4] x1, y1, x2, y2 in pixels of the upright photo
+    labels: np.ndarray  # [n] positions in vocabulary.objects
+    relations: np.ndarray  # [r, 3] subject row, object row, position in vocabulary.predicates
+    scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # [n]
+    relation_scores: np.ndarray = field(default_factory=lambda: np.empty(0))  # [r]
+    id: str = ""
+    image: str = ""  # as written in the file, so relative to `folder`
+    folder: Path = Path()
+    width: int = 0
+    height: int = 0
+    extras: Extras = field(default_factory=Extras)
+
+    def __post_init__(self) -> None:
+        def scores_or_absent(scores: np.ndarray, rows: int) -> np.ndarray:
+            if len(scores) == 0:
+                return np.full(rows, NO_SCORE)
+            return np.asarray(scores, dtype=np.float64).reshape(rows)
+
+        self.boxes = np.asarray(self.boxes, dtype=np.float64).reshape(-1, 4)
+        self.labels = np.asarray(self.labels, dtype=np.int32).reshape(len(self.boxes))
+        self.relations = np.asarray(self.relations, dtype=np.int32).reshape(-1, 3)
+        self.scores = scores_or_absent(self.scores, len(self.boxes))
+        self.relation_scores = scores_or_absent(self.relation_scores, len(self.relations))
+        self.id = self.id or self.image
+
+    def __repr__(self) -> str:
+        return (
+            f"SceneGraph({self.id!r}, {len(self.boxes)} objects, {len(self.relations)} relations)"
+        )
+
+    @property
+    def photo_path(self) -> Path | None:
+        return Path(locate(self.folder, self.image)) if self.image else None
+
+    def image_from(self, folder: Path) -> str:
+        """`image` as a file in `folder` would have to write it."""
+        path = self.photo_path
+        if (
+            path is None
+            or folder == self.folder
+            or "://" in self.image
+            or os.path.isabs(self.image)
+        ):
+            return self.image
+        return os.path.relpath(path, folder)
+
+    def extent(self) -> tuple[int, int]:
+        """The smallest image that holds the boxes."""
+        width, height = np.ceil(self.boxes[:, 2:].max(axis=0, initial=1)).tolist()
+        return int(width), int(height)
+
+    def label_names(self) -> list[str]:
+        return [self.vocabulary.objects[label] for label in self.labels]
+
+    def triplets(self) -> list[tuple[str, str, str]]:
+        """Each relation as (subject, predicate, object) names."""
+        names, predicates = self.label_names(), self.vocabulary.predicates
+        return [(names[s], predicates[p], names[o]) for s, o, p in self.relations.tolist()]
+
+    def subgraph(self, objects: np.ndarray, relations: np.ndarray) -> "SceneGraph":
+        """The given rows, in the given order. A relation that loses an end is dropped."""
+        new_row = np.full(len(self.boxes), -1)
+        new_row[objects] = np.arange(len(objects))
+        relations = relations[(new_row[self.relations[relations, :2]] >= 0).all(axis=1)]
+        kept = self.relations[relations]
+        return replace(
+            self,
+            boxes=self.boxes[objects],
+            labels=self.labels[objects],
+            scores=self.scores[objects],
+            relations=np.column_stack([new_row[kept[:, :2]], kept[:, 2]]),
+            relation_scores=self.relation_scores[relations],
+            extras=self.extras.select(objects, relations),
+        )
+
+    def confident(
+        self, *, min_object_score: float = 0.5, min_score: float = 0.1, max_relations: int = 12
+    ) -> "SceneGraph":
+        """The part worth showing: sure objects, and the best relation between any two objects.
+
+        A shown relation brings its ends along. Entries without a score are all kept, once each.
+        """
+        order = ranking(self.relation_scores, np.array([0, len(self.relations)]))
+        ends = np.sort(self.relations[order, :2], axis=1)
+        scores = self.relation_scores[order]
+        best = order[first_occurrences(*ends.T) & (scores >= min_score)][:max_relations]
+        unscored = order[first_occurrences(*self.relations[order].T) & (scores == NO_SCORE)]
+        relations = np.concatenate([best, unscored])
+        shown = (self.scores >= min_object_score) | (self.scores == NO_SCORE)
+        shown[self.relations[relations, :2]] = True
+        return self.subgraph(np.flatnonzero(shown), relations)

@@ -1,0 +1,75 @@
+"""Loading photos upright and in RGB."""
+
+import os
+import warnings
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from sgg.core.errors import InputError
+from sgg.core.graph import SceneGraph, split_row
+
+MAX_PIXELS = 160_000_000
+
+
+def load_image(path: Path) -> Image.Image:
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as stored:
+            if stored.width * stored.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            return _as_rgb(ImageOps.exif_transpose(stored))
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path}: more than {MAX_PIXELS:,} pixels") from error
+    except UnidentifiedImageError as error:
+        raise InputError(f"{path}: not an image") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit values, not scale them
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+@lru_cache(maxsize=8)
+def _open_packed(path: str, process: int, modified: int) -> Any:
+    """One handle for each process, since HDF5 handles do not survive a fork."""
+    import h5py
+
+    return h5py.File(path, locking=False)
+
+
+def _load_packed(path: str, row: int) -> Image.Image:
+    """One row of VG150's `imdb_1024.h5`, at the original photo's size."""
+    try:
+        file = _open_packed(path, os.getpid(), os.stat(path).st_mtime_ns)
+
+        def size(kind: str) -> tuple[int, int]:
+            return int(file[f"{kind}_widths"][row].item()), int(file[f"{kind}_heights"][row].item())
+
+        width, height = size("image")
+        bgr = file["images"][row, :, :height, :width].astype(np.uint8)
+        photo = Image.merge("RGB", [Image.fromarray(channel) for channel in bgr[::-1]])
+        return photo.resize(size("original")) if "original_widths" in file else photo
+    except (OSError, KeyError, IndexError, ValueError) as error:
+        raise InputError(f"{path}: cannot read image {row}: {error}") from error
+
+
+def load_photo(graph: SceneGraph) -> Image.Image:
+    """A graph's photo. One of another size than the graph states would not fit the boxes."""
+    if graph.photo_path is None:
+        raise InputError(f"graph {graph.id!r} names no image")
+    file, row = split_row(str(graph.photo_path))
+    photo = load_image(graph.photo_path) if row is None else _load_packed(file, row)
+    if graph.width and graph.height and photo.size != (graph.width, graph.height):
+        raise InputError(
+            f"{graph.photo_path}: the upright photo is {photo.width} x {photo.height}, "
+            f"but its graph says {graph.width} x {graph.height}"
+        )
+    return photo

@@ -1,0 +1,82 @@
+"""Faults in a set of graphs, found by column."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from sgg.core.errors import InputError
+from sgg.core.graph_set import GraphSet
+
+MAX_OBJECTS = 5_000
+MAX_RELATIONS = 1_000_000
+
+
+class Problem(NamedTuple):
+    kind: str
+    place: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.detail}"
+
+
+def flagged_rows(graphs: GraphSet, noun: str, mask: np.ndarray) -> Iterator[tuple[str, int]]:
+    """(place, row) of each "object" or "relation" row inside `mask`."""
+    starts = graphs.object_starts if noun == "object" else graphs.relation_starts
+    rows = np.flatnonzero(mask)
+    for row, index in zip(rows, np.searchsorted(starts, rows, side="right") - 1, strict=True):
+        yield f"{graphs.place(index)}, {noun} {row - starts[index]}", int(row)
+
+
+def fatal_problems(graphs: GraphSet) -> Iterator[Problem]:
+    """What makes a set unusable."""
+    for noun, counts, limit in (
+        ("objects", graphs.object_counts, MAX_OBJECTS),
+        ("relations", graphs.relation_counts, MAX_RELATIONS),
+    ):
+        for index in np.flatnonzero(counts > limit).tolist():
+            detail = f"{counts[index]:,} {noun}; the limit for one image is {limit:,}"
+            yield Problem("too large", graphs.place(index), detail)
+    for place, row in flagged_rows(graphs, "object", ~np.isfinite(graphs.boxes).all(axis=1)):
+        yield Problem(
+            "not a number", place, f"box {graphs.boxes[row].tolist()} has NaN or infinity"
+        )
+    for noun, scores in ("object", graphs.scores), ("relation", graphs.relation_scores):
+        for place, _ in flagged_rows(graphs, noun, ~(scores < np.inf)):
+            yield Problem("not a number", place, "the score is NaN or infinite")
+    objects = np.repeat(graphs.object_counts.astype(np.int32), graphs.relation_counts)
+    for role, ends in zip(("subject", "object"), graphs.relations.T, strict=False):
+        for place, row in flagged_rows(graphs, "relation", (ends < 0) | (ends >= objects)):
+            detail = (
+                f"{role} {ends[row]} is out of range: "
+                f"the image has {objects[row]} objects, numbered from 0"
+            )
+            yield Problem("dangling index", place, detail)
+
+
+def validate(graphs: GraphSet) -> GraphSet:
+    for problem in fatal_problems(graphs):
+        raise InputError(str(problem))
+    return graphs
+
+
+def repeated_ids(graphs: GraphSet) -> Iterator[Problem]:
+    first_index: dict[str, int] = {}
+    for index, name in enumerate(graphs.ids.tolist()):
+        first = first_index.setdefault(name, index)
+        if name and first != index:
+            where = f"entry {first + 1}" if graphs.lines is None else f"line {graphs.lines[first]}"
+            detail = f"image {name!r} is repeated; it first comes at {where}"
+            yield Problem("repeated image", graphs.place(index), detail)
+
+
+def empty_boxes(graphs: GraphSet) -> np.ndarray:
+    """A mask of the boxes that have no area inside their image."""
+    limits = np.where(graphs.sizes > 0, graphs.sizes, np.inf).repeat(graphs.object_counts, axis=0)
+    extent = np.minimum(graphs.boxes[:, 2:], limits) - np.maximum(graphs.boxes[:, :2], 0)
+    return (extent <= 0).any(axis=1)
+
+
+def self_relations(graphs: GraphSet) -> np.ndarray:
+    return graphs.relations[:, 0] == graphs.relations[:, 1]

@@ -1,0 +1,62 @@
+"""The names behind label ids."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain
+
+import numpy as np
+
+
+def canonical(name: str) -> str:
+    """What is left of a name without letter case, spacing and the encoding of its accents."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+
+
+def distinct(names: Iterable[str]) -> tuple[str, ...]:
+    """The first spelling of each name, in order."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        spellings.setdefault(canonical(name), name)
+    return tuple(spellings.values())
+
+
+def lookup(names: Iterable[str], known: Sequence[str]) -> np.ndarray:
+    """The position in `known` of each name, however it is spelt, or -1."""
+    positions = {canonical(name): index for index, name in enumerate(known)}
+    positions |= {name: index for index, name in enumerate(known)}
+    found = [positions.get(name, positions.get(canonical(name), -1)) for name in names]
+    return np.array(found, dtype=np.int32)
+
+
+def mirror_ids(names: Sequence[str]) -> np.ndarray:
+    """The id each name has in a mirror ("left of" gives "right of"), or -1 if that is missing."""
+    opposite = {"left": "right", "right": "left"}
+    side = re.compile(r"(?<![a-z])(left|right)(?=most|of|[^a-z]|$)")
+
+    def mirrored(name: str) -> str:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)  # toTheLeftOf
+        swapped = side.sub(lambda match: opposite[match[0]], canonical(words))
+        return swapped.replace(" ", "")
+
+    unspaced = [canonical(name).replace(" ", "") for name in names]
+    partners = lookup(map(mirrored, names), unspaced)
+    unchanged = [mirrored(name) == plain for name, plain in zip(names, unspaced, strict=True)]
+    return np.where(unchanged, np.arange(len(names)), partners)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """Object and predicate names. Ids count from 0, and there is no background entry."""
+
+    objects: tuple[str, ...] = ()
+    predicates: tuple[str, ...] = ()
+
+    def merged(self, *others: "Vocabulary") -> "Vocabulary":
+        """Every name once, ours first, with spellings of one name made one."""
+        parts = (self, *others)
+        return Vocabulary(
+            distinct(chain.from_iterable(part.objects for part in parts)),
+            distinct(chain.from_iterable(part.predicates for part in parts)),
+        )
