@@ -1,0 +1,118 @@
+"""The scene-graph file: JSON Lines, one image a line."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from sgg.core import Extras, GraphSet, InputError, SceneGraph
+from sgg.core.files import StrPath, atomic_file, reading
+from sgg.core.graph import NO_SCORE
+from sgg.formats.json_text import decoding
+from sgg.formats.records import GraphRecord, ObjectRecord, Record, RelationRecord, pack_records
+
+MAX_LINE_LENGTH = 128 * 2**20
+_decode_plain = msgspec.json.Decoder(GraphRecord).decode
+
+
+def read_jsonl(path: Path) -> GraphSet:
+    line_numbers = []
+
+    def records() -> Iterator[Record]:
+        with reading(path), path.open(encoding="utf-8-sig") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
+                if len(line) == MAX_LINE_LENGTH:
+                    raise InputError(f"{path}, line {number}: longer than the limit of 128 MiB")
+                if line.isspace():
+                    continue
+                line_numbers.append(number)
+                try:
+                    yield _decode_plain(line), None
+                except msgspec.DecodeError:
+                    yield _decode_with_extras(line, f"{path}, line {number}")
+
+    return replace(pack_records(records(), path), lines=np.array(line_numbers, dtype=int))
+
+
+def _decode_with_extras(line: str, place: str) -> tuple[GraphRecord, Extras]:
+    """The slower way, for a line that has further keys or a fault."""
+
+    def pop_unknown(entry: Any, kind: type[msgspec.Struct]) -> dict[str, Any]:
+        if not isinstance(entry, dict):
+            return {}  # reported, with its position, by the conversion below
+        fields = kind.__struct_fields__
+        unknown = {key: entry.pop(key) for key in list(entry) if key not in fields}
+        for key in unknown:
+            if (meant := key.strip().lower()) in fields and meant not in entry:
+                raise InputError(f"{place}: the key {key!r} must be written {meant!r}")
+        return unknown
+
+    def pop_by_row(key: str, kind: type[msgspec.Struct]) -> dict[int, dict[str, Any]]:
+        entries = content[key] if isinstance(content.get(key), list) else []
+        return {
+            row: keys for row, entry in enumerate(entries) if (keys := pop_unknown(entry, kind))
+        }
+
+    with decoding(place, line.encode()):
+        content = msgspec.json.decode(line, type=dict[str, Any])
+        extras = Extras(
+            pop_unknown(content, GraphRecord),
+            pop_by_row("objects", ObjectRecord),
+            pop_by_row("relations", RelationRecord),
+        )
+        if not content:
+            raise InputError(f"{place}: not a scene graph: it has no `id`, `image` or `objects`")
+        return msgspec.convert(content, GraphRecord), extras
+
+
+def encode_graph(graph: SceneGraph, folder: Path) -> bytes:
+    """One line of a file that lies in `folder`."""
+    every_score = np.concatenate([graph.scores, graph.relation_scores])
+    if not (np.isfinite(graph.boxes).all() and (every_score < np.inf).all()):
+        raise InputError(f"graph {graph.id!r}: a box or score is NaN or infinite")
+    image = graph.image_from(folder)
+    header = {
+        "id": graph.id if graph.id != image else "",
+        "image": image,
+        "width": int(graph.width),
+        "height": int(graph.height),
+    }
+    objects: list[dict[str, Any]] = [
+        {"label": label, "box": box}
+        for label, box in zip(graph.label_names(), graph.boxes.tolist(), strict=True)
+    ]
+    relations: list[dict[str, Any]] = [
+        {"subject": subject, "predicate": graph.vocabulary.predicates[predicate], "object": target}
+        for subject, target, predicate in graph.relations.tolist()
+    ]
+    for entries, scores, extras in (
+        (objects, graph.scores, graph.extras.objects),
+        (relations, graph.relation_scores, graph.extras.relations),
+    ):
+        for entry, score in zip(entries, scores.tolist(), strict=True):
+            if score != NO_SCORE:
+                entry["score"] = score
+        for row, keys in extras.items():
+            entries[row] |= keys
+    content = {key: value for key, value in header.items() if value}
+    body = {"objects": objects, "relations": relations}
+    return msgspec.json.encode(content | graph.extras.graph | body) + b"\n"
+
+
+@contextmanager
+def graph_writer(path: StrPath) -> Iterator[Callable[[SceneGraph], object]]:
+    """Stream graphs to a file that appears, whole, when the block ends."""
+    folder = Path(path).parent.resolve()
+    with atomic_file(path) as file:
+        yield lambda graph: file.write(encode_graph(graph, folder))
+
+
+def write_graphs(path: StrPath, graphs: Iterable[SceneGraph]) -> None:
+    """Write a scene-graph file. `image` is rewritten so that it still finds the photo."""
+    with graph_writer(path) as write:
+        for graph in graphs:
+            write(graph)

@@ -1,0 +1,67 @@
+"""Finding the photos that an annotation file names."""
+
+import os
+from pathlib import Path, PureWindowsPath
+
+import imagesize
+
+from sgg.core import SceneGraph
+from sgg.core.files import StrPath
+
+SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
+USUAL_FOLDERS = ("images", "", "../images")
+GENOME_FOLDERS = ("VG_100K", "VG_100K_2", "images/VG_100K", "images/VG_100K_2")
+
+
+def header_size(path: StrPath) -> tuple[int, int] | None:
+    """A photo's upright width and height, without decoding it."""
+    width, height = imagesize.get(path) if os.path.isfile(path) else (0, 0)
+    return (width, height) if min(width, height) > 0 else None
+
+
+class Photos:
+    """Looks in the usual places beside the annotations. Each folder is listed only once."""
+
+    def __init__(self, folder: Path, *subfolders: str) -> None:
+        self.folder, self.subfolders = folder.resolve(), (*subfolders, *USUAL_FOLDERS)
+        self._listings: dict[str, dict[str, str]] = {}
+
+    def find(self, name: str) -> str | None:
+        """The photo's path from the folder; letter case and the suffix may differ from `name`."""
+        name = name.replace("\\", "/")
+        parent, _, file_name = name.rpartition("/")
+        if parent and os.path.isfile(os.path.join(self.folder, name)):
+            return name
+        # Annotation tools store paths of the annotator's machine, of which only the end is useful.
+        listing = self._listing("" if parent and PureWindowsPath(name).anchor else parent)
+        return listing.get(file_name) or listing.get(os.path.splitext(file_name)[0].casefold())
+
+    def locate(self, name: str) -> str:
+        """As `find`, but for an absent photo, where it is expected."""
+        if found := self.find(name):
+            return found
+        written = PureWindowsPath(name)
+        return f"images/{written.name}" if written.anchor or len(written.parts) == 1 else name
+
+    def size(self, image: str) -> tuple[int, int] | None:
+        return header_size(os.path.join(self.folder, image))
+
+    def _listing(self, parent: str) -> dict[str, str]:
+        if parent not in self._listings:
+            listing = self._listings[parent] = {}
+            for subfolder in self.subfolders:
+                prefix = os.path.join(subfolder, parent, "")
+                if (self.folder / prefix).is_dir():
+                    for name in sorted(os.listdir(self.folder / prefix)):
+                        stem, suffix = os.path.splitext(name)
+                        if suffix.lower() in SUFFIXES:
+                            path = listing.setdefault(name, prefix + name)
+                            listing.setdefault(stem.casefold(), path)
+        return self._listings[parent]
+
+
+def known_size(graph: SceneGraph) -> tuple[int, int]:
+    """For formats that need a size: the graph's, else its photo's, else its boxes' extent."""
+    if graph.width and graph.height:
+        return graph.width, graph.height
+    return (header_size(graph.photo_path) if graph.photo_path else None) or graph.extent()

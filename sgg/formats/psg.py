@@ -1,0 +1,96 @@
+"""The Panoptic Scene Graph data set's `psg.json`."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from sgg.core import Extras, GraphSet, InputError, Vocabulary
+from sgg.formats.json_text import Document, decode
+from sgg.formats.photos import Photos
+from sgg.formats.records import (
+    Box,
+    GraphRecord,
+    Index,
+    Length,
+    Name,
+    ObjectRecord,
+    Record,
+    RelationRecord,
+    name_of,
+    pack_records,
+)
+
+
+class _Annotation(msgspec.Struct):
+    bbox: Box  # x1, y1, x2, y2, although the file looks like COCO
+    category_id: int | None = None
+
+
+class _Segment(msgspec.Struct):
+    category_id: int | None = None
+    id: int | None = None
+
+
+class _Image(msgspec.Struct):
+    image_id: int | str
+    file_name: Name
+    annotations: list[_Annotation]
+    segments_info: list[_Segment] = []
+    relations: list[tuple[Index, Index, int]] = []
+    width: Length = 0
+    height: Length = 0
+    pan_seg_file_name: str | None = None
+
+
+def recognises(document: Document) -> bool:
+    return {"data", "predicate_classes"} <= document.fields.keys()
+
+
+def read(document: Document, split: str | None) -> GraphSet:
+    if split == "val":
+        raise InputError(f"{document.path}: PSG has a train and a test split, but no val")
+    names = document.field("thing_classes", list[Name]) + document.field(
+        "stuff_classes", list[Name], []
+    )
+    vocabulary = Vocabulary(tuple(names), tuple(document.field("predicate_classes", list[Name])))
+    classes, predicates = (
+        dict(enumerate(vocabulary.objects)),
+        dict(enumerate(vocabulary.predicates)),
+    )
+    test_ids = set(map(str, document.field("test_image_ids", list[int | str], [])))
+    photos = Photos(document.path.parent, "coco", "../coco")
+
+    def records() -> Iterator[Record]:
+        for number, piece in enumerate(document.field("data", list[msgspec.Raw]), 1):
+            place = f"{document.path}, `data` entry {number}"
+            image: _Image = decode(piece, _Image, place)
+            own_split = "test" if str(image.image_id) in test_ids else "train"
+            if split not in (None, own_split):
+                continue
+            record = GraphRecord(
+                image.image_id, photos.locate(image.file_name), image.width, image.height
+            )
+            kept = {
+                "split": None if split else own_split,
+                "pan_seg_file_name": image.pan_seg_file_name,
+            }
+            extras = Extras({key: value for key, value in kept.items() if value})
+            for row, annotation in enumerate(image.annotations):
+                segment = image.segments_info[row] if row < len(image.segments_info) else _Segment()
+                category = (
+                    segment.category_id
+                    if annotation.category_id is None
+                    else annotation.category_id
+                )
+                record.objects.append(
+                    ObjectRecord(name_of(classes, category, "class", place), annotation.bbox)
+                )
+                if segment.id is not None:
+                    extras.objects[row] = {"segment_id": segment.id}
+            record.relations = [
+                RelationRecord(subject, name_of(predicates, predicate, "predicate", place), target)
+                for subject, target, predicate in image.relations
+            ]
+            yield record, extras
+
+    return pack_records(records(), document.path, vocabulary)

@@ -1,0 +1,219 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import SHARED, needs_real_data
+from PIL import Image
+
+from sgg import InputError, read_graphs
+from sgg.core.images import load_photo
+from sgg.core.masks import decode_mask
+
+BOXES = [[10, 20, 40, 60], [0, 30, 100, 80]]
+MAN, HORSE = {"x": 10, "y": 20, "w": 30, "h": 40}, {"x": 0, "y": 30, "w": 100, "h": 50}
+VRD_TRIPLET = {
+    "subject": {"category": 0, "bbox": [20, 60, 10, 40]},
+    "predicate": 0,
+    "object": {"category": 1, "bbox": [30, 80, 0, 100]},
+}
+COCO = {
+    "images": [{"id": 3, "file_name": "7.jpg", "width": 128, "height": 96}],
+    "categories": [{"id": 0, "name": "man"}, {"id": 5, "name": "horse"}],
+    "annotations": [
+        {"id": 11, "image_id": 3, "category_id": 0, "bbox": [*MAN.values()], "segmentation": []},
+        {"id": 4, "image_id": 3, "category_id": 5, "bbox": [*HORSE.values()], "iscrowd": 0},
+    ],
+    "rel_categories": ["riding", "near"],
+    "rel_annotations": [{"subject_id": 11, "object_id": 4, "predicate_id": 1}],
+}
+PSG_IMAGE = {
+    "image_id": 7,
+    "file_name": "7.jpg",
+    "width": 128,
+    "height": 96,
+    "annotations": [{"bbox": box, "category_id": i} for i, box in enumerate(BOXES)],
+    "segments_info": [{"id": 1, "category_id": 0}, {"id": 2, "category_id": 1}],
+    "relations": [[0, 1, 0]],
+}
+# One picture of a man riding a horse, in each format. The first file is the one to open.
+SAMPLES = {
+    "coco": {"a.json": COCO},
+    "gqa": {
+        "a.json": {
+            "7": {
+                "width": 128,
+                "height": 96,
+                "objects": {
+                    "9": MAN | {"name": "man", "relations": [{"name": "riding", "object": "1"}]},
+                    "1": HORSE | {"name": "horse", "relations": [{"name": "x", "object": "5"}]},
+                },
+            }
+        }
+    },
+    "psg": {
+        "a.json": {
+            "data": [PSG_IMAGE],
+            "thing_classes": ["man"],
+            "stuff_classes": ["horse"],
+            "predicate_classes": ["riding"],
+        }
+    },
+    "vrd": {
+        "a.json": {"7.gif": [VRD_TRIPLET]},
+        "objects.json": ["man", "horse"],
+        "predicates.json": ["riding"],
+        "a_image_metadata.json": {"7.gif": {"width": 500, "height": 500}},
+    },
+    "scene graphs": {
+        "a.json": [
+            {
+                "image_id": 7,
+                "objects": [
+                    MAN | {"object_id": 1, "names": ["Man", "guy"]},
+                    HORSE | {"object_id": 2, "name": "horse ", "merged_object_ids": [8]},
+                ],
+                "relationships": [
+                    {"subject_id": 1, "predicate": "RIDING", "object_id": 8},
+                    {"subject_id": 1, "predicate": "near", "object_id": 99},
+                ],
+            }
+        ]
+    },
+    "relationships": {
+        "a.json": [
+            {
+                "image_id": 7,
+                "relationships": [
+                    {
+                        "subject": MAN | {"object_id": 1, "name": "man"},
+                        "predicate": "Riding",
+                        "object": HORSE | {"object_id": 2, "names": ["horse"]},
+                    }
+                ],
+            }
+        ]
+    },
+    "sgdet-annotate": {
+        "a.json": {
+            "image-name": "C:\\Users\\me\\7.jpg",
+            "boxes_1024": [[200, 320, 240, 320], [400, 440, 800, 400]],
+            "labels": [2, 1],
+            "relationships": [[0, 1]],
+            "predicates": [1],
+            "attribute": [[0] * 10] * 2,
+        },
+        "labels.json": {"horse": 1, "man": 2},
+        "relationships.json": {"riding": 1},
+    },
+}
+
+
+def lay_out(folder, files, **style):
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    Image.new("RGB", (128, 96)).save(folder / "images" / "7.jpg")
+    for name, content in files.items():
+        text = json.dumps(content, indent=style.get("indent"))
+        (folder / name).write_text(text, style.get("encoding"), newline=style.get("newline"))
+    return folder / next(iter(files))
+
+
+@pytest.mark.parametrize("style", [{}, {"indent": 1, "encoding": "utf-8-sig", "newline": "\r\n"}])
+@pytest.mark.parametrize("name", SAMPLES)
+def test_each_format_is_recognised_as_a_file_and_as_a_folder(tmp_path, name, style):
+    for source in lay_out(tmp_path, SAMPLES[name], **style), tmp_path:
+        graphs = read_graphs(source)
+        (graph,) = graphs
+        assert graph.triplets() == [("man", "riding", "horse")]
+        assert graph.boxes.tolist() == BOXES
+        assert load_photo(graph).size == (graph.width, graph.height) == (128, 96)
+        assert len(graphs.dropped) == (name in ("gqa", "scene graphs"))
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_no_damage_to_a_file_gives_a_traceback(tmp_path, name):
+    def mutations(value):
+        if isinstance(value, dict | list):
+            for key in list(value) if isinstance(value, dict) else range(len(value)):
+                without = value.copy()
+                del without[key]
+                yield without
+                for changed in mutations(value[key]):
+                    copy = value.copy()
+                    copy[key] = changed
+                    yield copy
+        yield from (None, "text", -7, [], {})
+
+    path, refusals = lay_out(tmp_path, SAMPLES[name]), 0
+    for content in mutations(SAMPLES[name]["a.json"]):
+        path.write_text(json.dumps(content))
+        try:
+            read_graphs(path)
+        except InputError as error:
+            refusals += 1
+            assert str(tmp_path) in str(error)
+    assert refusals > 20
+
+
+def test_vrd_merges_equal_objects_and_keeps_empty_images(tmp_path):
+    files = SAMPLES["vrd"] | {"a.json": {"none.jpg": [], "7.jpg": [VRD_TRIPLET] * 2}}
+    graphs = read_graphs(lay_out(tmp_path, files))
+    assert (graphs.object_counts.tolist(), graphs.relation_counts.tolist()) == ([0, 2], [0, 2])
+
+
+def test_psg_compares_test_ids_as_strings(tmp_path):
+    content = SAMPLES["psg"]["a.json"] | {
+        "data": [PSG_IMAGE, PSG_IMAGE | {"image_id": "8"}, PSG_IMAGE | {"image_id": 9}],
+        "test_image_ids": ["7", 8],
+    }
+    path = lay_out(tmp_path, {"psg.json": content})
+    assert [read_graphs(path, s).ids.tolist() for s in ("train", "test")] == [["9"], ["7", "8"]]
+
+
+def test_coco_background_is_no_class_and_polygons_become_masks(tmp_path):
+    polygon = {"category_id": 1, "segmentation": [[10, 20, 40, 20, 40, 60, 10, 60]]}
+    content = COCO | {
+        "categories": [{"id": 0, "name": "__background__"}, {"id": 1, "name": "man"}],
+        "annotations": [item | polygon for item in COCO["annotations"]],
+        "rel_categories": [{"id": 0, "name": "background"}, {"id": 1, "name": "near"}],
+    }
+    lay_out(tmp_path / "train", {"_annotations.coco.json": content})
+    (graph,) = read_graphs(tmp_path, "train")
+    assert (graph.vocabulary.objects, graph.vocabulary.predicates) == (("man",), ("near",))
+    mask = decode_mask(graph, 0, (128, 96))
+    assert mask.sum() == mask[20:60, 10:40].sum() == 30 * 40
+
+
+def test_an_unknown_format_or_an_ambiguous_folder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not in a known format"):
+        read_graphs(lay_out(tmp_path, {"x.json": {"hello": 1}}))
+    lay_out(tmp_path, {"a.json": COCO, "b.json": COCO})
+    with pytest.raises(InputError, match=r"several sets \(a.json, b.json\)"):
+        read_graphs(tmp_path)
+    lay_out(tmp_path, {"train.json": COCO})
+    with pytest.raises(InputError, match="has no test split"):
+        read_graphs(tmp_path, "test")
+
+
+@needs_real_data
+@pytest.mark.parametrize(
+    ("source", "images", "relations"),
+    [
+        ("vrd:train", 4000, 30355),  # the counts of VRD's paper
+        ("vrd:test", 1000, 7638),
+        ("gqa", 127, 7807),
+        ("formats/vg_raw/scene_graphs.json", 20, 723),
+        ("formats/vg_raw/relationships.json", 20, 723),
+        ("robot:val", 67, 857),
+    ],
+)
+def test_real_files_are_read_whole(source, images, relations):
+    graphs = read_graphs(SHARED / source)
+    assert (len(graphs), len(graphs.relations), graphs.dropped) == (images, relations, ())
+
+
+@needs_real_data
+def test_sgdet_annotate_agrees_with_the_robot_set_made_from_it():
+    robot = read_graphs(SHARED / "robot/train.jsonl")[:5]
+    for graph, same in zip(read_graphs(SHARED / "formats/sgdet_annotate"), robot, strict=True):
+        assert graph.triplets() == same.triplets()
+        assert np.abs(graph.boxes - same.boxes).max() < 0.7
