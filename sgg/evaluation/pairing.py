@@ -1,0 +1,91 @@
+"""Joining predictions to the truth by `id`, and refusing files that cannot belong together."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from sgg.core import GraphSet, InputError, SceneGraph
+from sgg.core.errors import counted
+from sgg.core.ragged import starts_of
+from sgg.core.validation import flagged_rows, repeated_ids, validate
+from sgg.core.vocabulary import lookup
+
+CHUNK = 2048  # images worked on at once, which keeps time linear and memory flat
+# With fewer predicates than this on either side, sharing none can be an honest miss.
+FEW_PREDICATES = 3
+
+
+def scorable(graphs: Iterable[SceneGraph], name: str) -> GraphSet:
+    checked = validate(GraphSet.of(graphs, name))
+    if len(checked) == 0:
+        raise InputError(f"{checked.source}: holds no graph")
+    for index in np.flatnonzero(checked.ids == "").tolist():
+        raise InputError(f"{checked.place(index)}: no `id` or `image` to join it by")
+    for problem in repeated_ids(checked):
+        raise InputError(str(problem))
+    reversed_boxes = (checked.boxes[:, 2:] < checked.boxes[:, :2]).any(axis=1)
+    if reversed_boxes.sum() > max(1, len(reversed_boxes) / 10):
+        place, row = next(flagged_rows(checked, "object", reversed_boxes))
+        raise InputError(
+            f"{place}: box {checked.boxes[row].tolist()} ends before it starts, as do "
+            f"{reversed_boxes.mean():.0%} of the boxes; they must be x1, y1, x2, y2"
+        )
+    return checked
+
+
+class Pairing:
+    def __init__(self, truth: GraphSet, predictions: GraphSet) -> None:
+        self.truth, self.predictions = truth, predictions
+        positions = {name: index for index, name in enumerate(predictions.ids.tolist())}
+        self.partners = np.array([positions.get(name, -1) for name in truth.ids.tolist()])
+        self.vocabulary = truth.vocabulary.merged(predictions.vocabulary)
+        if (self.partners < 0).all():
+            raise self._disjoint("image id", predictions.ids[:3], truth.ids[:3])
+        for kind, noun, least in (
+            ("objects", "object label", 1),
+            ("predicates", "predicate", FEW_PREDICATES),
+        ):
+            ours, theirs = getattr(predictions.vocabulary, kind), getattr(truth.vocabulary, kind)
+            if min(len(ours), len(theirs)) >= least and (lookup(ours, theirs) < 0).all():
+                raise self._disjoint(noun, ours[:3], theirs[:3])
+
+    def _disjoint(self, noun: str, ours: Iterable[str], theirs: Iterable[str]) -> InputError:
+        return InputError(
+            f"{self.predictions.source}: shares no {noun} with {self.truth.source}: "
+            f"it has {', '.join(map(repr, ours))} and the truth has {', '.join(map(repr, theirs))}"
+        )
+
+    def chunks(self, images: np.ndarray) -> Iterator[tuple[GraphSet, GraphSet]]:
+        """These true graphs and their predictions, aligned and in one vocabulary."""
+        for first in range(0, len(images), CHUNK):
+            chunk = images[first : first + CHUNK]
+            found = self.partners[chunk] >= 0
+            predicted = self.predictions.take(self.partners[chunk][found])
+            counts = np.zeros((2, len(chunk)), dtype=int)
+            counts[:, found] = predicted.object_counts, predicted.relation_counts
+            truth = self.truth.take(chunk).with_vocabulary(self.vocabulary)
+            yield (
+                truth,
+                replace(
+                    predicted.with_vocabulary(self.vocabulary),
+                    ids=truth.ids,
+                    images=truth.images,
+                    sizes=truth.sizes,
+                    object_starts=starts_of(counts[0]),
+                    relation_starts=starts_of(counts[1]),
+                ),
+            )
+
+    def notes(self, images: np.ndarray) -> list[str]:
+        """What a reader of the scores over `images` should know."""
+        joined = self.partners >= 0
+        sizes = self.truth.sizes[joined], self.predictions.sizes[self.partners[joined]]
+        resized = ((sizes[0] != sizes[1]) & (sizes[0] > 0) & (sizes[1] > 0)).any(axis=1)
+        findings = [
+            ((~joined[images]).sum(), "image", "with no prediction, scored 0"),
+            (len(self.truth) - len(images), "image", "with no true relation, not counted"),
+            (len(self.predictions) - joined.sum(), "predicted image", "not in the truth, ignored"),
+            (resized.sum(), "image", "whose predictions state another size than the truth"),
+        ]
+        return [f"{counted(int(number), noun)} {what}" for number, noun, what in findings if number]
