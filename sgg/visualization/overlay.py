@@ -1,0 +1,75 @@
+"""The photo with numbered boxes and masks."""
+
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from sgg.core import SceneGraph
+from sgg.core.boxes import area, intersection
+from sgg.core.masks import decode_mask
+from sgg.visualization.style import colour, object_captions
+
+SIDE_RANGE = (900, 1600)  # of the longer side: captions need room, and huge pictures help nobody
+MASK_OPACITY = 110
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    # Pillow's built-in font has no accents. Matplotlib ships one that does; importing it is slow.
+    package = find_spec("matplotlib")
+    assert package is not None and package.origin is not None
+    return ImageFont.truetype(
+        Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size
+    )
+
+
+def overlay(graph: SceneGraph, photo: Image.Image | None = None) -> Image.Image:
+    """Everything in `graph` drawn over its photo or, without one, on a blank page."""
+    stated = (graph.width, graph.height) if graph.width and graph.height else graph.extent()
+    size = photo.size if photo else stated
+    scale = float(np.clip(max(size), *SIDE_RANGE)) / max(size)
+    width, height = (max(1, round(side * scale)) for side in size)
+    if photo:
+        picture = photo.convert("RGB").resize((width, height), Image.Resampling.BILINEAR)
+    else:
+        picture = Image.new("RGB", (width, height), "#4a4a4a")
+
+    corners = (graph.boxes * scale).clip(0, [width - 1, height - 1] * 2).reshape(-1, 2, 2)
+    boxes = np.sort(corners, axis=1).reshape(-1, 4)
+    largest_first = np.argsort(-area(boxes), kind="stable").tolist()
+    for row in largest_first:
+        if (mask := decode_mask(graph, row, size)) is not None:
+            opacity = Image.fromarray(mask * np.uint8(MASK_OPACITY))
+            picture.paste(colour(row), mask=opacity.resize(picture.size, Image.Resampling.BILINEAR))
+    pen = ImageDraw.Draw(picture)
+    for row in largest_first:
+        pen.rectangle(boxes[row].tolist(), outline=colour(row), width=max(2, width // 450))
+
+    font, captions = _font(max(width, height) // 64), object_captions(graph)
+    taken = np.empty((0, 4))
+    for row in reversed(largest_first):
+        tag_size = np.array([font.getlength(captions[row]) + 6, font.size + 4])
+        tag = _free_spot(boxes[row], tag_size, taken, boxes, picture.size)
+        pen.rectangle(tag.tolist(), fill=colour(row))
+        pen.text((tag[0] + 3, tag[1] + 1), captions[row], fill="black", font=font)
+        taken = np.vstack([taken, tag])
+    return picture
+
+
+def _free_spot(
+    box: np.ndarray, size: np.ndarray, tags: np.ndarray, boxes: np.ndarray, page: tuple[int, int]
+) -> np.ndarray:
+    """The place along a box's border where its tag hides the fewest tags and small objects."""
+    (x1, y1, x2, y2), (width, height) = box, size
+    corners = np.array(
+        [(x, y) for y in (y1 - height, y2) for x in (x1, x2 - width)]
+        + [(x, y) for x in (x2, x1 - width) for y in (y1, y2 - height)]
+        + [(x1, y1), (x1, y2 - height)]
+    ).clip(0, np.maximum(np.subtract(page, size), 0))
+    spots = np.hstack([corners, corners + size])[:, None]
+    hidden_tags = intersection(spots, tags).sum(axis=1) / size.prod()
+    hidden_objects = (intersection(spots, boxes) / area(boxes).clip(min=1)).sum(axis=1)
+    return spots[np.argmin(4 * hidden_tags + hidden_objects + 0.02 * np.arange(len(spots))), 0]

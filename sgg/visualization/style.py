@@ -1,0 +1,28 @@
+"""The numbers and colours that tie a box in the photo to its node in the diagram."""
+
+import colorsys
+
+from sgg.core import SceneGraph
+from sgg.core.errors import printable
+from sgg.core.graph import NO_SCORE
+
+MAX_LABEL_LENGTH = 60
+
+
+def colour(row: int) -> str:
+    """Light enough for black text; golden-ratio steps keep neighbouring rows apart."""
+    channels = colorsys.hsv_to_rgb((0.08 + row * 0.618034) % 1, (0.62, 0.42, 0.52)[row % 3], 1)
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()
+
+
+def shown(name: str) -> str:
+    name = printable(name)
+    return name if len(name) <= MAX_LABEL_LENGTH else f"{name[: MAX_LABEL_LENGTH - 3]}..."
+
+
+def object_captions(graph: SceneGraph) -> list[str]:
+    return [f"{row + 1} {shown(name)}" for row, name in enumerate(graph.label_names())]
+
+
+def with_score(caption: str, score: float, separator: str = " ") -> str:
+    return caption if score == NO_SCORE else f"{caption}{separator}{score:.2f}"
