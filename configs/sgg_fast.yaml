@@ -1,0 +1,70 @@
+# A small model that trains on a CPU: the detector, then the relation stage on the frozen detector.
+#   python main.py --config-file configs/sgg_fast.yaml DATASETS.TRAIN train.jsonl DATASETS.TEST test.jsonl
+MODEL:
+  TRAINING: stepwise
+  PIXEL_MEAN: [123.675, 116.28, 103.53]
+  PIXEL_STD: [58.395, 57.12, 57.375]
+  BACKBONE:
+    NAME: build_timm_fpn_backbone
+    FREEZE_AT: 1
+  TIMM:
+    NAME: resnet18.a1_in1k
+    OUT_FEATURES: [res3, res4, res5]
+  FPN:
+    IN_FEATURES: [res3, res4, res5]
+    OUT_CHANNELS: 96
+  ANCHOR_GENERATOR:
+    SIZES: [[14, 24, 40], [64, 90, 128], [180, 256, 360]]
+    ASPECT_RATIOS: [[0.5, 1.0, 2.0]]
+  RPN:
+    IN_FEATURES: [p3, p4, p5]
+    IOU_THRESHOLDS: [0.3, 0.6]
+    PRE_NMS_TOPK_TRAIN: 400
+    PRE_NMS_TOPK_TEST: 400
+    POST_NMS_TOPK_TRAIN: 300
+    POST_NMS_TOPK_TEST: 150
+  ROI_HEADS:
+    NAME: StandardROIHeads
+    IN_FEATURES: [p3, p4, p5]
+    BATCH_SIZE_PER_IMAGE: 96
+    POSITIVE_FRACTION: 0.4
+    SCORE_THRESH_TEST: 0.02
+  ROI_BOX_HEAD:
+    NAME: FastRCNNConvFCHead
+    NUM_FC: 2
+    FC_DIM: 512
+    POOLER_RESOLUTION: 7
+    POOLER_SAMPLING_RATIO: 1
+    CLS_AGNOSTIC_BBOX_REG: True
+  RELATION:
+    DIM: 128
+    PIXEL_DROPOUT: 0.5
+    CACHE_DIR: output/cache
+INPUT:
+  FORMAT: RGB
+  MIN_SIZE_TRAIN: [384, 408, 432, 456, 480, 504, 528, 576]
+  MAX_SIZE_TRAIN: 800
+  MIN_SIZE_TEST: 480
+  MAX_SIZE_TEST: 800
+DATALOADER:
+  NUM_WORKERS: 0
+SOLVER:
+  OPTIMIZER: AdamW
+  BASE_LR: 0.0005
+  WEIGHT_DECAY: 0.05
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  WARMUP_ITERS: 100
+  MAX_ITER: 2400
+  IMS_PER_BATCH: 2
+  CHECKPOINT_PERIOD: 500
+  AMP:
+    ENABLED: True
+  CLIP_GRADIENTS:
+    ENABLED: True
+    CLIP_VALUE: 5.0
+  RELATIONS:
+    STEP_FACTOR: 1.0
+    IMS_PER_BATCH: 8
+    BASE_LR: 0.002
+TEST:
+  EVAL_PERIOD: 500

@@ -1,0 +1,48 @@
+"""The `sgg` command. Each command's module imports what it needs only when it runs."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from sgg.cli.arguments import UsageError
+
+COMMANDS = {
+    "evaluate": "score any model's predictions",
+    "compare": "score two models' predictions, with paired intervals",
+    "convert": "write a data set in another format",
+    "check": "count a data set and list its problems",
+    "draw": "draw ground truth or predictions",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = list(sys.argv[1:] if argv is None else argv)
+    command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "experiment"
+    module = import_module(f"sgg.cli.{command}")
+    try:
+        options = module.parse(arguments)
+    except UsageError as error:
+        return _fail(error)
+
+    from sgg.core import InputError
+
+    try:
+        status = module.run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # as in `sgg evaluate ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except InputError as error:
+        return _fail(error)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    return status or 0
+
+
+def _fail(cause: object) -> int:
+    print("error:", " ".join(str(cause).splitlines()), file=sys.stderr)
+    return 2

@@ -1,0 +1,51 @@
+"""Argument parsing that fails with one line."""
+
+import argparse
+from pathlib import Path
+from typing import NoReturn
+
+SPLITS = ("train", "val", "test")
+
+
+class UsageError(Exception):
+    pass
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, command: str, description: str | None, epilog: str | None = None) -> None:
+        super().__init__(
+            prog=f"sgg {command}".strip(),
+            description=description,
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def add_source(parser: Parser) -> None:
+    parser.add_argument(
+        "source", help="a file or folder; the format is recognised from the content"
+    )
+    parser.add_argument("--split", choices=SPLITS, help="one split of a source that holds several")
+
+
+def refuse_to_overwrite(out: Path, *sources: str) -> None:
+    """An output must not replace an input, or a file that a format keeps beside it."""
+    from sgg.core import InputError
+    from sgg.formats.sources import parse_source
+
+    companions = ("image_data", "objects", "predicates", "labels", "relationships", "attributes")
+    is_companion = out.stem in companions or "-dicts" in out.stem
+    for source in (parse_source(name)[0].resolve() for name in sources if out.exists()):
+        if source in (out.resolve(), out.resolve().parent) or (
+            is_companion and source.parent == out.resolve().parent
+        ):
+            raise InputError(f"{out}: is part of the input; write to another path")

@@ -1,0 +1,50 @@
+"""Write a data set as a scene-graph file (.jsonl), COCO with relations (.json) or VG150 (.h5)."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from sgg.cli.arguments import Parser, add_source, positive, refuse_to_overwrite
+
+
+def parse(arguments: list[str]) -> Namespace:
+    parser = Parser("convert", __doc__)
+    add_source(parser)
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="FILE", help="its suffix is the format"
+    )
+    parser.add_argument(
+        "--top-objects", type=positive, metavar="N", help="keep the N commonest classes"
+    )
+    parser.add_argument("--top-predicates", type=positive, metavar="N", help="and predicates")
+    options = parser.parse_args(arguments)
+    if options.out.suffix.lower() not in (".jsonl", ".json", ".h5"):
+        parser.error(f"--out {options.out}: the name must end in .jsonl, .json or .h5")
+    return options
+
+
+def run(options: Namespace) -> None:
+    from sgg.core import InputError
+    from sgg.core.errors import counted
+    from sgg.formats import read_graphs, write_graphs
+    from sgg.formats.sources import parse_source
+
+    refuse_to_overwrite(options.out, options.source)
+    graphs = read_graphs(options.source, options.split)
+    if len(graphs) == 0:
+        raise InputError(f"{graphs.source}: holds no graph")
+    if options.top_objects or options.top_predicates:
+        graphs = graphs.commonest(options.top_objects, options.top_predicates)
+    if options.out.suffix.lower() == ".h5":
+        from sgg.formats.vg150_writer import write_vg150
+
+        write_vg150(options.out, graphs, parse_source(options.source, options.split)[1])
+    elif options.out.suffix.lower() == ".json":
+        from sgg.formats.coco_writer import write_coco
+
+        write_coco(options.out, graphs)
+    else:
+        write_graphs(options.out, graphs)
+    print(f"{options.out}: {graphs.census()}")
+    if graphs.dropped:
+        unresolved = counted(len(graphs.dropped), "unresolved annotation")
+        print(f"Left out: {unresolved} (`sgg check` lists them)")

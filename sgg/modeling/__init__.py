@@ -1,0 +1,1 @@
+"""The models. Only `backbones`, `detector`, `pretrained` and `meta_arch` import Detectron2."""

@@ -1,0 +1,84 @@
+"""The first features of object nodes and relation nodes."""
+
+import torch
+from torch import Tensor, nn
+
+from sgg.core.boxes import enclosing
+from sgg.modeling.geometry import BOX_DIM, PAIR_DIM, box_geometry
+from sgg.modeling.layers import mlp
+from sgg.modeling.nodes import Nodes, gather_pairs, gather_rows
+
+THIN_CHANNELS = 32
+UNION_CELLS = 2
+
+
+def pool_boxes(feature_map: Tensor, boxes: Tensor, cells: int) -> Tensor:
+    """The map's mean over each cell of each box, by two matrix products.
+
+    `feature_map` is [b, channels, grid, grid] and `boxes` [b, k, 4], in fractions of the image.
+    The result is [b, k, cells * cells * channels].
+    """
+    batch, channels, grid, _ = feature_map.shape
+    pixels = torch.arange(grid, device=boxes.device)
+    steps = torch.linspace(0, 1, cells + 1, device=boxes.device)
+
+    def coverage(axis: int) -> Tensor:
+        """[b, k, cells, grid]: the share of each cell that lies in each column, or row."""
+        borders = torch.lerp(boxes[..., axis, None], boxes[..., axis + 2, None], steps) * grid
+        covered = (borders[..., None] - pixels).clamp(0, 1).diff(dim=-2)
+        return covered / covered.sum(dim=-1, keepdim=True).clamp(min=1e-6)
+
+    rows = coverage(1).flatten(1, 2) @ feature_map.permute(0, 2, 3, 1).flatten(2)
+    rows = rows.view(batch, -1, cells, grid, channels)
+    return (coverage(0)[:, :, None] @ rows).flatten(2)
+
+
+class GraphEncoder(nn.Module):
+    """Labels and geometry always count; pixels count where their dimensions are not 0."""
+
+    def __init__(
+        self,
+        dim: int,
+        label_dim: int,
+        feature_dim: int = 0,
+        context_dim: int = 0,
+        pixel_dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.pixel_dropout = pixel_dropout
+        self.describe_object = nn.Linear(label_dim + BOX_DIM, dim)
+        self.appearance = self.thin_map = None
+        if feature_dim:
+            self.appearance = nn.Sequential(nn.LayerNorm(feature_dim), nn.Linear(feature_dim, dim))
+        if context_dim:
+            self.thin_map = nn.Sequential(
+                nn.GroupNorm(1, context_dim), nn.Conv2d(context_dim, THIN_CHANNELS, 1), nn.ReLU()
+            )
+            self.union = nn.Linear(UNION_CELLS**2 * THIN_CHANNELS, dim)
+        self.roles = nn.Linear(dim, 2 * dim)
+        self.describe_geometry = nn.Linear(PAIR_DIM, dim)
+        self.fuse = mlp(dim, dim, dim)
+
+    def forward(
+        self, nodes: Nodes, embedded_labels: Tensor, geometry: Tensor, pairs: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Objects [b, n, dim] and relations [b, k, dim]."""
+        subject_rows, object_rows = pairs.unbind(dim=-1)
+        objects = self.describe_object(torch.cat([embedded_labels, box_geometry(nodes)], dim=-1))
+        relations = self.describe_geometry(gather_pairs(geometry, pairs))
+        # Hiding whole images' pixels stops a small data set's photos being learnt by heart.
+        sees = torch.ones(len(pairs), 1, 1, device=pairs.device)
+        if self.training:
+            sees = sees.bernoulli(1 - self.pixel_dropout)
+        if self.appearance is not None:
+            objects = objects + sees * self.appearance(nodes.features)
+        if self.thin_map is not None:
+            boxes = nodes.boxes / nodes.sizes.repeat(1, 2)[:, None]
+            unions = enclosing(gather_rows(boxes, subject_rows), gather_rows(boxes, object_rows))
+            pooled = pool_boxes(self.thin_map(nodes.context), unions, UNION_CELLS)
+            relations = relations + sees * self.union(pooled)
+        objects = objects.relu()
+        as_subject, as_object = self.roles(objects).chunk(2, dim=-1)
+        relations = relations + gather_rows(as_subject, subject_rows)
+        relations = (relations + gather_rows(as_object, object_rows)).relu()
+        return objects, (relations + self.fuse(relations)).relu()

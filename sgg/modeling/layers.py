@@ -1,0 +1,19 @@
+"""Small parts that the relation stage shares."""
+
+from torch import Tensor, nn
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, outputs))
+
+
+def zero_linear(inputs: int, outputs: int) -> nn.Linear:
+    """For corrections, which should start by changing nothing."""
+    layer = nn.Linear(inputs, outputs, bias=False)
+    nn.init.zeros_(layer.weight)
+    return layer
+
+
+def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
+    """Softmax over the last dimension's entries inside `mask`; all zero where there are none."""
+    return logits.masked_fill(~mask, -1e9).softmax(dim=-1) * mask

@@ -1,0 +1,126 @@
+"""What the relation stage takes and gives: plain tensors, padded to a batch.
+
+Throughout: b images, n objects, k pairs, c classes, p predicates.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def pad_rows(batches: Sequence[Tensor], value: float = 0) -> Tensor:
+    """Join [b, rows, ...] tensors, padding to the most rows, and to at least one."""
+    rows = max(1, *(batch.shape[1] for batch in batches))
+    return torch.cat(
+        [
+            F.pad(batch, (0, 0) * (batch.dim() - 2) + (0, rows - batch.shape[1]), value=value)
+            for batch in batches
+        ]
+    )
+
+
+def gather_rows(values: Tensor, rows: Tensor) -> Tensor:
+    """[b, n, ...] and [b, k] give [b, k, ...]."""
+    first_rows = torch.arange(len(values), device=rows.device)[:, None] * values.shape[1]
+    return (
+        values.flatten(0, 1).index_select(0, (rows + first_rows).flatten()).unflatten(0, rows.shape)
+    )
+
+
+def gather_pairs(values: Tensor, pairs: Tensor) -> Tensor:
+    """[b, n, n, ...] and [b, k, 2] give [b, k, ...]."""
+    return gather_rows(values.flatten(1, 2), pairs[..., 0] * values.shape[1] + pairs[..., 1])
+
+
+@dataclass
+class Nodes:
+    """The objects of each image, wherever they came from."""
+
+    boxes: Tensor  # [b, n, 4]
+    probabilities: Tensor  # [b, n, c + 1], background last
+    candidates: Tensor  # [b, n, c] the labels that each object may be given
+    valid: Tensor  # [b, n] False for padding
+    features: Tensor  # [b, n, d]; d is 0 without pixels
+    context: (
+        Tensor  # [b, channels, grid, grid] stretched over the image; no channels without pixels
+    )
+    sizes: Tensor  # [b, 2] width, height
+    labelled: Tensor  # [b] True where the labels are given, and so are not predicted
+
+    @classmethod
+    def from_labels(
+        cls, boxes: Tensor, labels: Tensor, size: tuple[int, int], classes: int
+    ) -> "Nodes":
+        """One image's given boxes [n, 4] and labels [n], without pixels. -1 is an unknown label."""
+        one_hot = labels[None, :, None] == torch.arange(classes + 1, device=labels.device)
+        return cls(
+            boxes=boxes[None],
+            probabilities=one_hot.float(),
+            candidates=one_hot[..., :-1],
+            valid=one_hot.new_ones(1, len(boxes)),
+            features=boxes.new_zeros(1, len(boxes), 0),
+            context=boxes.new_zeros(1, 0, 1, 1),
+            sizes=boxes.new_tensor([size]),
+            labelled=one_hot.new_ones(1),
+        )
+
+    @classmethod
+    def join(cls, parts: Sequence["Nodes"]) -> "Nodes":
+        per_image = ("context", "sizes", "labelled")
+        columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
+        return cls(
+            **{
+                name: torch.cat(column) if name in per_image else pad_rows(column)
+                for name, column in columns.items()
+            }
+        )
+
+    def with_labels(self, labels: Tensor) -> "Nodes":
+        """The same regions of one image, with their labels [n] given."""
+        given = Nodes.from_labels(self.boxes[0], labels, (0, 0), self.candidates.shape[-1])
+        return replace(given, features=self.features, context=self.context, sizes=self.sizes)
+
+    def best_labels(self, probabilities: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Each object's label and score, both [b, n]. The label is -1 where none is allowed."""
+        if probabilities is None:
+            probabilities = self.probabilities
+        scores, labels = probabilities[..., :-1].masked_fill(~self.candidates, -1).max(dim=-1)
+        return labels.masked_fill(scores < 0, -1), torch.where(
+            self.labelled[:, None], 1.0, scores.clamp(min=0)
+        )
+
+    def possible_pairs(self) -> Tensor:
+        """[b, n, n]: two different, real objects."""
+        same = torch.eye(self.valid.shape[1], dtype=torch.bool, device=self.valid.device)
+        return self.valid[:, :, None] & self.valid[:, None, :] & ~same
+
+
+class Truth(NamedTuple):
+    """The true graphs; padding has label -1 and predicate -1."""
+
+    boxes: Tensor  # [b, m, 4]
+    labels: Tensor  # [b, m]
+    relations: Tensor  # [b, t, 3] subject, object, predicate
+
+    @classmethod
+    def join(cls, parts: Sequence["Truth"]) -> "Truth":
+        boxes, labels, relations = zip(*parts, strict=True)
+        return cls(pad_rows(boxes), pad_rows(labels, -1), pad_rows(relations, -1))
+
+
+class Example(NamedTuple):
+    """What the relation stage learns from."""
+
+    nodes: Nodes
+    truth: Truth
+
+
+class Prediction(NamedTuple):
+    labels: Tensor  # [b, n]
+    scores: Tensor  # [b, n]
+    relations: Tensor  # [b, r, 3] subject, object, predicate; the best first
+    relation_scores: Tensor  # [b, r]; padding is negative

@@ -1,0 +1,1 @@
+"""Scene-graph data loading, and the training and test runs."""

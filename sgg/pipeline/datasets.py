@@ -1,0 +1,135 @@
+"""From a config's `DATASETS` to graphs that are fit to train or test on."""
+
+import logging
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode
+
+from sgg.core import GraphSet, InputError, Vocabulary
+from sgg.core.errors import counted
+from sgg.core.ragged import row_keys
+from sgg.core.validation import empty_boxes, repeated_ids, self_relations
+from sgg.core.vocabulary import lookup
+from sgg.formats import load_dataset
+from sgg.training.checkpoint import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Priors:
+    """What a model knows of its training split."""
+
+    vocabulary: Vocabulary
+    triplet_counts: torch.Tensor  # [triplets, 4] subject class, object class, predicate, count
+
+    @classmethod
+    def count(cls, graphs: GraphSet) -> "Priors":
+        triplets = graphs.label_triplets()
+        _, rows, counts = np.unique(row_keys(*triplets.T), return_index=True, return_counts=True)
+        return cls(graphs.vocabulary, torch.from_numpy(np.column_stack([triplets[rows], counts])))
+
+    @classmethod
+    def stored_in(cls, checkpoint: Checkpoint) -> "Priors":
+        try:
+            stored = checkpoint.metadata
+            vocabulary = Vocabulary(tuple(stored["objects"]), tuple(stored["predicates"]))
+            return cls(vocabulary, stored["triplet_counts"])
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{checkpoint.path}: not a scene-graph checkpoint") from error
+
+    def metadata(self) -> dict[str, Any]:
+        return {
+            "objects": list(self.vocabulary.objects),
+            "predicates": list(self.vocabulary.predicates),
+            "triplet_counts": self.triplet_counts,
+        }
+
+    def seen_triplets(self) -> list[tuple[str, str, str]]:
+        objects, predicates = self.vocabulary.objects, self.vocabulary.predicates
+        return [
+            (objects[s], predicates[p], objects[o]) for s, o, p, _ in self.triplet_counts.tolist()
+        ]
+
+
+def load_split(cfg: CfgNode, split: str, workspace: Path) -> GraphSet:
+    key = f"DATASETS.{split.upper()}"
+    names = cfg.DATASETS[split.upper()]
+    if not names:
+        raise InputError(f"{key} is not set; add `{key} path/to/{split}.jsonl` to the command")
+    parts = [load_dataset(name, split, workspace) for name in names]
+    graphs = parts[0] if len(parts) == 1 else GraphSet.of(chain(*parts), " + ".join(names))
+    if len(graphs.boxes) == 0:
+        raise InputError(f"{graphs.source}: no objects, so it cannot serve as {key}")
+    return graphs
+
+
+def missing_photos(graphs: GraphSet) -> np.ndarray:
+    """A mask of the graphs whose photo is not there. If none is, a path is wrong."""
+    missing = np.array([not graphs.has_photo(index) for index in range(len(graphs))])
+    if missing.all():
+        where = graphs[0].photo_path or "it has no `image`"
+        raise InputError(f"{graphs.place(0)}: photo not found ({where}), nor is any other")
+    return missing
+
+
+def training_set(cfg: CfgNode, workspace: Path) -> GraphSet:
+    """The training split with spellings merged, and without the usual flaws."""
+    graphs = load_split(cfg, "train", workspace)
+    graphs = graphs.with_vocabulary(graphs.vocabulary.merged())
+    empty, loops, missing = empty_boxes(graphs), self_relations(graphs), missing_photos(graphs)
+    flaws = {
+        "empty box": int(empty.sum()),
+        "self-relation": int(loops.sum()),
+        "missing photo": int(missing.sum()),
+        "unresolved annotation": len(graphs.dropped),
+    }
+    if any(flaws.values()):
+        found = ", ".join(counted(number, noun) for noun, number in flaws.items() if number)
+        logger.info("%s: left out of training: %s (`sgg check` lists them)", graphs.source, found)
+        graphs = graphs.filtered(~empty, ~loops)
+    if cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS:
+        missing |= graphs.object_counts == 0
+    if missing.any():
+        graphs = graphs.take(np.flatnonzero(~missing))
+    if len(graphs.boxes) == 0:
+        raise InputError(f"{graphs.source}: no box has an area; boxes are x1, y1, x2, y2")
+    if cfg.MODEL.TRAINING != "detector" and len(graphs.relations) == 0:
+        raise InputError(f"{graphs.source}: no relations; MODEL.TRAINING detector needs none")
+    if cfg.MODEL.MASK_ON and not any("mask" in keys for keys in graphs[0].extras.objects.values()):
+        raise InputError(f"{graphs.place(0)}: no `mask`; add masks or set MODEL.MASK_ON False")
+    return graphs
+
+
+def scoring_set(
+    cfg: CfgNode, split: str, workspace: Path, vocabulary: Vocabulary, limit: int | None
+) -> GraphSet:
+    """A validation or test split, checked now so that it cannot fail after hours of training."""
+    graphs = load_split(cfg, split, workspace)
+    if limit is not None:
+        graphs = graphs[:limit]
+    for problem in repeated_ids(graphs):
+        raise InputError(str(problem))
+    missing_photos(graphs)
+    kinds = {"objects": "object classes"}
+    if cfg.MODEL.TRAINING != "detector":
+        kinds["predicates"] = "predicates"
+        if len(graphs.relations) == 0:
+            raise InputError(f"{graphs.source}: no relations to score against")
+    for kind, noun in kinds.items():
+        names, known = getattr(graphs.vocabulary, kind), getattr(vocabulary, kind)
+        unknown = [name for name, at in zip(names, lookup(names, known), strict=True) if at < 0]
+        if len(unknown) == len(names):
+            raise InputError(
+                f"{graphs.source}: the model's vocabulary ({', '.join(known[:3])}, ...) "
+                f"has none of its {noun} ({', '.join(names[:3])}, ...)"
+            )
+        if unknown:
+            listed = ", ".join(unknown[:5]) + (", ..." if len(unknown) > 5 else "")
+            logger.info("%s: %s that the model cannot predict: %s", graphs.source, noun, listed)
+    return graphs

@@ -1,0 +1,183 @@
+"""A training run: its stages, then the test."""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+import yaml
+from detectron2.config import CfgNode
+
+from sgg.core import GraphSet, InputError
+from sgg.core.files import write_bytes
+from sgg.core.vocabulary import lookup
+from sgg.modeling.meta_arch import GraphRCNN
+from sgg.modeling.pretrained import initialise
+from sgg.pipeline.cache import CachedExamples
+from sgg.pipeline.config import require_same_model, stage_config
+from sgg.pipeline.datasets import Priors, scoring_set, training_set
+from sgg.pipeline.models import build_model, restore_model
+from sgg.pipeline.request import DETECTOR_FOLDER, Request
+from sgg.pipeline.samples import TrainingSamples
+from sgg.pipeline.scoring import RESULT_FILES, Scorer
+from sgg.training import distributed
+from sgg.training.checkpoint import Checkpoint
+from sgg.training.config import flatten
+from sgg.training.loop import Trainer
+from sgg.training.run_folder import RunFolder
+
+logger = logging.getLogger(__name__)
+
+
+class TrainingRun:
+    """All that can be wrong with the input is found before an earlier run's files are touched."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.folder = request.folder(request.config())
+        if request.resume:
+            request.recall_overrides(self.folder.stored_overrides())
+        self.cfg = cfg = request.config()
+        self.resumed = self._resume_point(self.folder, request.resume_step)
+        self.detector = None
+        self.graphs = training_set(cfg, self.folder.path)
+        if cfg.MODEL.TRAINING == "relations":
+            self.detector = self.resumed or request.trained_detector(cfg)
+            self.graphs = _numbered_like(self.graphs, self.detector)
+        self.priors = Priors.count(self.graphs)
+        load = partial(
+            scoring_set, cfg, workspace=self.folder.path, vocabulary=self.priors.vocabulary
+        )
+        self.test = load("test", limit=request.instances) if cfg.DATASETS.TEST else None
+        self.val = load("val", limit=request.instances) if cfg.DATASETS.VAL else None
+
+    def run(self) -> None:
+        folder, kind = self.folder, self.cfg.MODEL.TRAINING
+        first = None
+        if kind == "stepwise" and self.resumed is None:
+            inner = RunFolder(folder.path / DETECTOR_FOLDER)
+            first = self._stage("detector", inner, self._resume_point(inner, None))
+        last = self._stage("relations" if kind == "stepwise" else kind, folder, self.resumed)
+        with folder.locked() if distributed.is_main() else nullcontext():
+            distributed.barrier()  # every process has read what the next line may move
+            if distributed.is_main():
+                self._prepare_folder()
+            distributed.barrier()
+            with folder.logging():
+                self._describe()
+                if first is not None:
+                    first.train()
+                    last.model.detector.load_state_dict(first.model.detector.state_dict())
+                    del first
+                last.train()
+                logger.info("The model is %s", folder.final)
+                if self.test is None:
+                    logger.info("DATASETS.TEST is not set, so nothing is evaluated")
+                else:
+                    scorer = Scorer(last.cfg, last.model, self.priors, self.test)
+                    scorer.test(folder.path, self.request.visualize)
+
+    def _resume_point(self, folder: RunFolder, step: int | None) -> Checkpoint | None:
+        if not self.request.resume:
+            return None
+        if step is not None:
+            return Checkpoint.load(folder.require_step(step))
+        if not folder.steps() and folder.final.exists():
+            raise InputError(f"{folder.path}: its checkpoints folder is gone, so it cannot resume")
+        return Checkpoint.load(folder.checkpoint(folder.steps()[-1])) if folder.steps() else None
+
+    def _stage(self, training: str, folder: RunFolder, resumed: Checkpoint | None) -> "_Stage":
+        cfg = stage_config(self.cfg, training)
+        start = Checkpoint(flatten(cfg), self.request.lasting_overrides(), self.priors.metadata())
+        if resumed is not None:
+            self._require_same_run(cfg, resumed)
+            model = restore_model(cfg, resumed)
+            start = replace(start, step=resumed.step, trainer=resumed.trainer)
+        else:
+            model = build_model(cfg, self.priors)
+            if training != "relations":
+                initialise(model.detector, cfg.MODEL.WEIGHTS, cfg.MODEL.TIMM.PRETRAINED)
+            elif self.detector is not None:
+                require_same_model(cfg, self.detector, detector_only=True)
+                self.detector.restore(model.detector, "detector.")
+        return _Stage(self, cfg, model, folder, start)
+
+    def _require_same_run(self, cfg: CfgNode, resumed: Checkpoint) -> None:
+        stored = Priors.stored_in(resumed)
+        if stored.vocabulary != self.priors.vocabulary:
+            raise InputError(f"{resumed.path}: its vocabulary is not that of {self.graphs.source}")
+        if not stored.triplet_counts.equal(self.priors.triplet_counts):
+            raise InputError(f"{resumed.path}: was trained on other data than {self.graphs.source}")
+        for key in ("MODEL.TRAINING", "MODEL.BACKBONE.FREEZE_AT", "SOLVER.OPTIMIZER"):
+            if (trained := resumed.config.get(key)) != flatten(cfg)[key]:
+                raise InputError(f"{resumed.path}: trained with {key} {trained}; it cannot change")
+        if resumed.step > cfg.SOLVER.MAX_ITER:
+            raise InputError(
+                f"{resumed.path}: already past step {cfg.SOLVER.MAX_ITER}, the last one"
+            )
+
+    def _prepare_folder(self) -> None:
+        folder = self.folder
+        results = [folder.path / name for name in RESULT_FILES]
+        if not self.request.resume:
+            folder.set_aside([*folder.files(), folder.path / DETECTOR_FOLDER, *results])
+        elif self.resumed is not None:
+            later = [folder.checkpoint(step) for step in folder.steps() if step > self.resumed.step]
+            if later or self.resumed.step < stage_steps(self.cfg):
+                folder.set_aside(
+                    [*later, folder.final, *results, *([folder.best] if later else [])]
+                )
+        overrides = self.request.lasting_overrides()
+        write_bytes(folder.config, self.cfg.dump(allow_unicode=True).encode())
+        write_bytes(folder.overrides, yaml.safe_dump(overrides, allow_unicode=True).encode())
+
+    def _describe(self) -> None:
+        logger.info("Training on %s: %s", self.graphs.source, self.graphs.census())
+        if self.resumed is not None:
+            logger.info("Resuming from %s", self.resumed.path)
+        elif self.detector is not None:
+            logger.info("Freezing the detector of %s", self.detector.path)
+
+
+def stage_steps(cfg: CfgNode) -> int:
+    kind = cfg.MODEL.TRAINING
+    return stage_config(cfg, "relations" if kind == "stepwise" else kind).SOLVER.MAX_ITER
+
+
+class _Stage:
+    def __init__(
+        self, run: TrainingRun, cfg: CfgNode, model: GraphRCNN, folder: RunFolder, start: Checkpoint
+    ) -> None:
+        self.cfg, self.model = cfg, model
+        self.samples = TrainingSamples(cfg, run.graphs)
+        shown = Scorer(cfg, model, run.priors, run.val or run.graphs)
+        self.trainer = Trainer(
+            cfg,
+            model,
+            load=self.samples,
+            groups=run.graphs.sizes[:, 0] > run.graphs.sizes[:, 1],
+            folder=folder,
+            start=start,
+            label=f"{cfg.MODEL.TRAINING} step",
+            validate=partial(shown.validate, folder.path) if run.val else None,
+            illustrate=shown.sample_pictures,
+        )
+
+    def train(self) -> None:
+        self.trainer.folder.create()
+        if self.model.freeze_detector and self.cfg.MODEL.RELATION.CACHE_DIR:
+            # Only now, since the cache is named after the trained detector's weights.
+            self.trainer.load = CachedExamples(self.cfg, self.model, self.samples)
+        self.trainer.train()
+        self.samples.report_unusable()
+
+
+def _numbered_like(graphs: GraphSet, detector: Checkpoint) -> GraphSet:
+    classes = Priors.stored_in(detector).vocabulary.objects
+    used = [graphs.vocabulary.objects[label] for label in sorted(set(graphs.labels.tolist()))]
+    if unknown := [name for name, at in zip(used, lookup(used, classes), strict=True) if at < 0]:
+        raise InputError(
+            f"{detector.path}: the detector's vocabulary lacks {len(unknown)} classes "
+            f"of {graphs.source}, such as {unknown[0]!r}"
+        )
+    return graphs.with_vocabulary(replace(graphs.vocabulary, objects=classes))

@@ -1,0 +1,1 @@
+"""Config loading, the training loop, checkpoints and distribution. Nothing here knows a model."""

@@ -1,0 +1,125 @@
+"""Where a run keeps its files."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from sgg.core import InputError
+from sgg.core.files import reading
+from sgg.training import distributed
+from sgg.training.progress import logging_to
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def config(self) -> Path:
+        return self.path / "run_config.yaml"
+
+    @property
+    def overrides(self) -> Path:
+        return self.path / "run_overrides.yaml"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.txt"
+
+    @property
+    def tensorboard(self) -> Path:
+        return self.path / "tensorboard"
+
+    @property
+    def final(self) -> Path:
+        return self.path / "model_final.pth"
+
+    @property
+    def best(self) -> Path:
+        return self.path / "model_best.pth"
+
+    def checkpoint(self, step: int) -> Path:
+        return self.path / "checkpoints" / f"step_{step:07d}.pth"
+
+    def steps(self) -> list[int]:
+        numbers = (path.stem.removeprefix("step_") for path in self.path.glob("checkpoints/*.pth"))
+        return sorted(int(number) for number in numbers if number.isdecimal())
+
+    def require_step(self, step: int) -> Path:
+        if step not in (steps := self.steps()):
+            there = ", ".join(map(str, steps)) or "none"
+            raise InputError(
+                f"{self.checkpoint(step)}: no such checkpoint; the run has steps: {there}"
+            )
+        return self.checkpoint(step)
+
+    def stored_overrides(self) -> dict[str, Any]:
+        if not self.overrides.exists():
+            raise InputError(f"{self.path}: no run to resume; leave out --resume to start one")
+        with reading(self.overrides):
+            text = self.overrides.read_text(encoding="utf-8-sig")
+        with suppress(yaml.YAMLError, TypeError, ValueError):
+            return dict(yaml.safe_load(text))
+        raise InputError(f"{self.overrides}: not lines of KEY: value")
+
+    def last_checkpoint(self) -> Path | None:
+        if self.final.exists():
+            return self.final
+        return self.checkpoint(steps[-1]) if (steps := self.steps()) else None
+
+    def files(self) -> list[Path]:
+        checkpoints = self.checkpoint(0).parent
+        return [
+            self.overrides,
+            self.config,
+            checkpoints,
+            self.final,
+            self.best,
+            self.tensorboard,
+            self.log,
+        ]
+
+    def set_aside(self, paths: list[Path]) -> None:
+        """Move what a new run would overwrite into a new, numbered folder."""
+        if not (paths := [path for path in paths if path.exists()]):
+            return
+        folders = (self.path / "earlier" / str(number) for number in count(1))
+        earlier = next(folder for folder in folders if not folder.exists())
+        for path in paths:
+            destination = earlier / path.relative_to(self.path)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            path.rename(destination)
+        logger.info("Moved the earlier run's files to %s", earlier)
+
+    def create(self) -> None:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"{self.path}: cannot make the folder: {error.strerror}") from error
+
+    def logging(self) -> AbstractContextManager[None]:
+        self.create()
+        return logging_to(self.log) if distributed.is_main() else nullcontext()
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.create()
+        try:
+            lock = FileLock(self.path / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise InputError(
+                f"{self.path}: another run is training here; use --session N or OUTPUT_DIR"
+            ) from error
+        with lock:
+            for unfinished in self.path.glob("checkpoints/.*.partial"):
+                unfinished.unlink()  # left by a kill in the middle of saving
+            yield

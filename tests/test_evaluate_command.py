@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from helpers import ROOT, record, refused, succeeds, write_lines
+
+OBJECTS = [("man", [0, 0, 10, 20]), ("horse", [0, 10, 30, 40])]
+RIDING = record("a", OBJECTS, [(0, "riding", 1)])
+FEEDING = record("b", OBJECTS, [(0, "feeding", 1)])
+
+
+@pytest.fixture
+def truth(tmp_path):
+    return write_lines(tmp_path / "truth.jsonl", [RIDING, FEEDING])
+
+
+def test_the_report_goes_to_the_terminal_json_and_markdown(tmp_path, truth):
+    guess = write_lines(tmp_path / "guess.jsonl", [FEEDING | {"id": "a"}, FEEDING])
+    train = write_lines(tmp_path / "train.jsonl", [RIDING])
+    outputs = "--json", tmp_path / "r.json", "--markdown", tmp_path / "r.md"
+    text = succeeds("evaluate", truth, guess, "--train", train, "--k", 1, 50, *outputs)
+    report = json.loads((tmp_path / "r.json").read_text())
+    assert text.startswith("Task predcls, protocol motifs, IoU 0.5, 2 images, in percent")
+    assert (report["protocol"], report["images"], report["unit"]) == ("motifs", 2, "percent")
+    assert (report["metrics"]["R@1"], report["metrics"]["zR@50"]) == (50, 100)
+    assert report["misses"]["R@50"]["wrong predicate"] == 1
+    assert "| riding | 1 | 0.00 |" in (tmp_path / "r.md").read_text()
+
+
+def test_compare_gives_b_minus_a(tmp_path, truth):
+    half = write_lines(tmp_path / "half.jsonl", [RIDING])
+    text = succeeds("compare", truth, half, truth, "--json", tmp_path / "c.json")
+    assert json.loads((tmp_path / "c.json").read_text())["differences"]["R@50"] == 50
+    assert "A: 1 image with no prediction, scored 0" in text
+
+
+def test_labels_stay_text_in_markdown(tmp_path):
+    truth = write_lines(tmp_path / "t.jsonl", [record("a", OBJECTS, [(0, "<b>|x\n[y]", 1)])])
+    succeeds("evaluate", truth, truth, "--markdown", tmp_path / "r.md")
+    assert r"| \<b\>\|x \[y\] | 1 |" in (tmp_path / "r.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ([RIDING, RIDING], "line 2: image 'a' is repeated; it first comes at line 1"),
+        (
+            [record("a", OBJECTS, [(0, "riding", 2)])],
+            "line 1, relation 0: object 2 is out of range",
+        ),
+        ([record("a", OBJECTS, [(-1, "riding", 1)])], "subject -1 is out of range"),
+        ([FEEDING, record("a", OBJECTS, [(0, "riding", 1, float("nan"))])], "line 2: NaN at"),
+        ([record("a", [("man", [0, 0, float("inf"), 1])])], "line 1: Infinity at"),
+        ([RIDING | {"id": "z"}], "shares no image id"),
+        ([record("a", [("1", [0, 0, 1, 1])])], "shares no object label"),
+        ([record("a", [("man", [50, 50, 9, 9])] * 2)], "must be x1, y1, x2, y2"),
+        ([RIDING | {"id": ""}], "line 1: no `id` or `image`"),
+        ([], "holds no graph"),
+    ],
+)
+def test_bad_predictions_get_a_message_not_a_number(tmp_path, truth, lines, message):
+    error = refused("evaluate", truth, write_lines(tmp_path / "guess.jsonl", lines))
+    assert "guess.jsonl" in error and message in error
+
+
+def test_predicate_numbers_in_place_of_names_are_refused(tmp_path):
+    def lines(*predicates):
+        return [record("a", OBJECTS, [(0, predicate, 1) for predicate in predicates])]
+
+    truth = write_lines(tmp_path / "truth.jsonl", lines("on", "by", "near"))
+    guess = write_lines(tmp_path / "guess.jsonl", lines("1", "2", "3"))
+    assert "shares no predicate" in refused("evaluate", truth, guess)
+
+
+@pytest.mark.parametrize("option", [("--protocol", "x"), ("--iou", 0), ("--k", 0), ("--task", "x")])
+def test_bad_options_are_refused(truth, option):
+    assert str(option[1]) in refused("evaluate", truth, truth, *option)
+
+
+def test_a_report_never_replaces_an_input(truth):
+    before = truth.read_bytes()
+    assert "part of the input" in refused("evaluate", truth, truth, "--json", truth)
+    assert truth.read_bytes() == before
+
+
+def test_data_commands_work_without_torch_or_detectron2(tmp_path, truth):
+    script = f"""
+import sys
+sys.modules["torch"] = sys.modules["detectron2"] = None
+from sgg.cli import main
+for command in ["evaluate", "T", "T"], ["check", "T"], ["convert", "T", "--out", "c.json"], \
+        ["draw", "T", "--out", "d"], ["--config-file", "configs/demo.yaml"]:
+    print("status", main([{str(truth)!r} if word == "T" else word for word in command]))
+"""
+    run = subprocess.run(
+        [sys.executable, "-c", f"import sys; sys.path.insert(0, {str(ROOT)!r})\n{script}"],
+        capture_output=True,
+        text=True,
+        cwd=tmp_path,
+    )
+    statuses = [line for line in run.stdout.splitlines() if line.startswith("status")]
+    assert statuses == ["status 0"] * 4 + ["status 2"], run.stderr
+    assert "conda install -c conda-forge detectron2" in run.stderr
