@@ -33,7 +33,7 @@ def sgg(*arguments):
 
 def succeeds(*arguments):
     outcome = sgg(*arguments)
-    assert (outcome.status, outcome.err) == (0, ""), outcome.out
+    assert (outcome.status, outcome.err) == (0, ""), outcome.err or outcome.out
     return outcome.out
 
 

@@ -42,7 +42,7 @@ def _open_packed(path: str, process: int, modified: int) -> Any:
     """One handle for each process, since HDF5 handles do not survive a fork."""
     import h5py
 
-    return h5py.File(path, locking=False)
+    return h5py.File(path)
 
 
 def _load_packed(path: str, row: int) -> Image.Image:

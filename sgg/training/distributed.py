@@ -38,6 +38,14 @@ def all_gather(value: T) -> list[T]:
     return values
 
 
+def share_buffers(module: torch.nn.Module) -> None:
+    """Give every process the first one's batch-norm statistics, which are the ones it saves."""
+    for buffer in module.buffers() if dist.is_initialized() else ():
+        shared = buffer.contiguous()
+        dist.broadcast(shared, src=0)
+        buffer.copy_(shared)
+
+
 def choose_device(name: str) -> torch.device:
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"

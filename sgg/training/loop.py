@@ -112,6 +112,7 @@ class Trainer:
                 means = {name: values.global_avg() for name, values in storage.histories().items()}
                 board.add_scalars(means, self.step)
                 progress.update(self.step, f"loss {means['total_loss']:.3f}  lr {means['lr']:.2g}")
+        distributed.share_buffers(self.model)
         if distributed.is_main():
             self._snapshot().save(self.folder.final)
         distributed.barrier()
@@ -179,6 +180,7 @@ class Trainer:
     def _validate(self, board: Board) -> None:
         if self.validate is None:
             return
+        distributed.share_buffers(self.model)
         self.model.eval()
         scores = self.validate()
         if distributed.is_main():

@@ -1,0 +1,139 @@
+import re
+
+import pytest
+import torch
+from detectron2.utils.events import EventStorage
+from helpers import ROOT, refused
+
+from sgg import read_graphs
+from sgg.modeling.pretrained import initialise
+from sgg.pipeline.config import add_scene_graph_config, scene_graph_config, stage_config
+from sgg.pipeline.datasets import Priors
+from sgg.pipeline.models import build_model
+from sgg.pipeline.samples import TrainingSamples
+from sgg.training.config import flatten, training_defaults
+from sgg.training.loop import build_optimizer
+from sgg.training.schedule import Draw
+
+SMALL = {
+    "INPUT.MIN_SIZE_TRAIN": 96,
+    "INPUT.MIN_SIZE_TEST": 96,
+    "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 4,
+    "MODEL.RPN.POST_NMS_TOPK_TEST": 4,
+}
+CONFIGS = [
+    (path.name, {}) for path in sorted(ROOT.glob("configs/*.yaml")) if "base" not in path.name
+]
+OTHER_DETECTORS = [
+    ("sgg_res101_joint.yaml", {"MODEL.RESNETS.DEPTH": 50, "MODEL.MASK_ON": True}),
+    (
+        "sgg_res101_joint.yaml",
+        {
+            "MODEL.BACKBONE.NAME": "build_timm_backbone",
+            "MODEL.TIMM.NAME": "timm/resnet50.a1_in1k",
+            "MODEL.TIMM.OUT_FEATURES": "res4",
+        },
+    ),
+    ("sgg_fast.yaml", {"MODEL.TIMM.NAME": "mobilenetv3_small_100", "MODEL.MASK_ON": True}),
+]
+
+
+@pytest.mark.parametrize(("name", "settings"), CONFIGS + OTHER_DETECTORS)
+def test_every_config_is_built_stepped_and_asked(name, settings, scenes):
+    cfg = scene_graph_config(ROOT / "configs" / name, list((SMALL | settings).items()))
+    cfg = stage_config(cfg, cfg.MODEL.TRAINING.replace("stepwise", "joint"))
+    graphs = read_graphs(scenes)
+    model = build_model(cfg, Priors.count(graphs)).train()
+    initialise(model.detector, "", use_hub=False)
+    sample, optimizer = TrainingSamples(cfg, graphs)(Draw(0, 1)), build_optimizer(model, cfg.SOLVER)
+    with EventStorage():
+        losses = model([sample])
+    sum(losses.values()).backward()
+    norm = torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
+    optimizer.step()
+    assert 0 < norm < torch.inf
+    assert ("loss_cls" in losses) == (cfg.MODEL.TRAINING != "relations")
+    assert ("loss_predicate" in losses) == (cfg.MODEL.TRAINING != "detector")
+    (found,), (named,) = model.eval().predict([sample], ["sgdet", "predcls"]).values()
+    assert len(found.boxes) > 0 and found.scores.isfinite().all()
+    assert (found.masks is not None) == cfg.MODEL.MASK_ON
+    assert named.labels.equal(sample.labels)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (
+            ["SOLVER.MAX_ITRE", "5"],
+            "unknown config key SOLVER.MAX_ITRE; did you mean SOLVER.MAX_ITER?",
+        ),
+        (["SOLVER.MAX_ITER", "many"], "SOLVER.MAX_ITER must be a value like"),
+        (["SOLVER.MAX_ITER", "0"], "SOLVER.MAX_ITER must be at least 1"),
+        (["SOLVER.MAX_ITER"], "KEY VALUE pairs"),
+        (["--algorithm", "sg_grcn"], "did you mean sg_grcnn?"),
+        (["--config-file", "configs/dmeo.yaml"], "did you mean configs/demo.yaml?"),
+        (["DATASETS.TEST", "nowhere.jsonl"], "nowhere.jsonl: no such file"),
+        (["DATASETS.TRAIN", "vg150_train"], "no VG-SGG.h5"),
+        (["DATASETS.TRAIN", "()"], "DATASETS.TRAIN is not set"),
+        (["MODEL.BACKBONE.NAME", "resnet"], "No object named 'resnet'"),
+        (["MODEL.DEVICE", "gpu"], "MODEL.DEVICE must be"),
+        (["MODEL.WEIGHTS", "nowhere.pth"], "nowhere.pth: cannot read"),
+        (["SOLVER.ACCUMULATION_STEPS", "4"], "cannot be shared equally"),
+        (["--resume"], "no run to resume"),
+        (["--inference"], "no checkpoint to evaluate"),
+        (["MODEL.TRAINING", "relations"], "needs a detector"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_leaves_nothing(tiny, arguments, message, tmp_path):
+    assert message in refused(*tiny, *arguments)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "MODEL:\n  MASK_ON: true\n  MASKS: 1\n",
+            "my.yaml, line 3: unknown config key MODEL.MASKS",
+        ),
+        ("SOLVER:\n\tMAX_ITER: 1\n", "my.yaml, line 2"),
+        ("SEED: !!python/object/apply:os.mkdir [ran]\n", "my.yaml, line 1"),
+        ("_BASE_: my.yaml\n", "form a loop"),
+        ("just words\n", "not a config"),
+    ],
+)
+def test_a_bad_config_file_is_named_with_its_line_and_never_run(text, message, tmp_path):
+    (tmp_path / "my.yaml").write_text(text)
+    assert message in refused("--config-file", "my.yaml")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_config_as_people_type_it(tmp_path):
+    text = "solver:\r\n base_lr: 5e-4\r\n_BASE_: demo.yaml\r\nDATASETS:\r\n TEST: é.jsonl\r\n"
+    (tmp_path / "my.yaml").write_bytes(text.encode("utf-8-sig"))
+    overrides = [
+        ("DATASETS.TRAIN", '("a", "b")'),
+        ("OUTPUT_DIR", "007"),
+        ("MODEL.MASK_ON", "false"),
+    ]
+    cfg = scene_graph_config(tmp_path / "my.yaml", overrides)
+    assert (cfg.SOLVER.BASE_LR, cfg.SOLVER.OPTIMIZER, cfg.OUTPUT_DIR) == (0.0005, "AdamW", "007")
+    assert (cfg.DATASETS.TRAIN, cfg.DATASETS.TEST) == (("a", "b"), ("é.jsonl",))
+    assert cfg.MODEL.MASK_ON is False
+
+
+def test_a_runs_stored_config_can_be_used_again(trained, tiny):
+    typed = scene_graph_config(
+        ROOT / "configs/demo.yaml", list(zip(tiny[2::2], tiny[3::2], strict=True))
+    )
+    stored = scene_graph_config(trained / "run_config.yaml", [("OUTPUT_DIR", "")])
+    assert flatten(stored) == flatten(typed)
+
+
+def test_every_added_key_is_documented():
+    from detectron2.config import get_cfg
+
+    cfg = training_defaults()
+    add_scene_graph_config(cfg)
+    documented = set(re.findall(r"`([A-Z_.]+)`", (ROOT / "docs/configuration.md").read_text()))
+    assert flatten(cfg).keys() - flatten(get_cfg()).keys() <= documented

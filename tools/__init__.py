@@ -1,0 +1,1 @@
+"""Benchmarks and reproduced experiments. Run them as `python -m tools.NAME`."""
