@@ -102,3 +102,10 @@ for command in ["evaluate", "T", "T"], ["check", "T"], ["convert", "T", "--out",
     statuses = [line for line in run.stdout.splitlines() if line.startswith("status")]
     assert statuses == ["status 0"] * 4 + ["status 2"], run.stderr
     assert "conda install -c conda-forge detectron2" in run.stderr
+
+
+def test_names_that_the_truth_lacks_are_pointed_out(tmp_path, truth):
+    guess = record("a", [*OBJECTS, ("hot_dog", [0, 0, 1, 1])], [(0.0, "riding.", 1.0)])
+    text = succeeds("evaluate", truth, write_lines(tmp_path / "guess.jsonl", [guess]))
+    assert "1 predicted label that the truth lacks: 'hot_dog'" in text
+    assert "1 predicted predicate that the truth lacks: 'riding.'" in text

@@ -11,7 +11,7 @@ import numpy as np
 
 def canonical(name: str) -> str:
     """What is left of a name without letter case, spacing and the encoding of its accents."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:

@@ -89,3 +89,13 @@ class Pairing:
             (resized.sum(), "image", "whose predictions state another size than the truth"),
         ]
         return [f"{counted(int(number), noun)} {what}" for number, noun, what in findings if number]
+
+    def _foreign_names(self) -> Iterator[tuple[str, list[str]]]:
+        """A name spelt another way, such as "hot_dog", would otherwise cost recall unnoticed."""
+        ours, theirs = self.predictions.vocabulary, self.truth.vocabulary
+        for noun, names, known, used in (
+            ("label", ours.objects, theirs.objects, self.predictions.labels),
+            ("predicate", ours.predicates, theirs.predicates, self.predictions.relations[:, 2]),
+        ):
+            foreign = (lookup(names, known) < 0) & (np.bincount(used, minlength=len(names)) > 0)
+            yield noun, sorted(names[index] for index in np.flatnonzero(foreign))

@@ -16,7 +16,7 @@ from sgg.formats.json_text import decoding
 from sgg.formats.records import GraphRecord, ObjectRecord, Record, RelationRecord, pack_records
 
 MAX_LINE_LENGTH = 128 * 2**20
-_decode_plain = msgspec.json.Decoder(GraphRecord).decode
+_decode_plain = msgspec.json.Decoder(GraphRecord, strict=False).decode
 
 
 def read_jsonl(path: Path) -> GraphSet:
@@ -66,7 +66,7 @@ def _decode_with_extras(line: str, place: str) -> tuple[GraphRecord, Extras]:
         )
         if not content:
             raise InputError(f"{place}: not a scene graph: it has no `id`, `image` or `objects`")
-        return msgspec.convert(content, GraphRecord), extras
+        return msgspec.convert(content, GraphRecord, strict=False), extras
 
 
 def encode_graph(graph: SceneGraph, folder: Path) -> bytes:
