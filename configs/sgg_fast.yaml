@@ -39,7 +39,7 @@ MODEL:
   RELATION:
     DIM: 128
     PIXEL_DROPOUT: 0.5
-    CACHE_DIR: output/cache
+    CACHE_DIR: cache
 INPUT:
   FORMAT: RGB
   MIN_SIZE_TRAIN: [384, 408, 432, 456, 480, 504, 528, 576]

@@ -10,6 +10,7 @@ from vg150_fixture import write_vg150
 
 from sgg import read_graphs
 from sgg.core.masks import encode_mask
+from sgg.formats import vg150
 from sgg.visualization.style import colour
 
 OBJECTS = [("man", [10.1, 20.2, 40.3, 60]), ("horse", [0, 30, 100, 80], 0.5)]
@@ -144,3 +145,31 @@ def test_labels_and_ids_stay_text(tmp_path):
 def test_drawing_without_graphviz_says_how_to_get_it(tmp_path, source, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert "install" in refused("draw", source, "--out", tmp_path / "out")
+
+
+def test_no_validation_split_is_taken_from_an_exported_set(tmp_path, monkeypatch):
+    monkeypatch.setattr(vg150, "VALIDATION_IMAGES", 1)
+    lines = [record(name, OBJECTS, [(0, "on", 1)]) for name in "abc"]
+    succeeds("convert", write_lines(tmp_path / "a.jsonl", lines), "--out", "vg/a.h5")
+    assert len(read_graphs("vg/a.h5", "train")) == 3
+
+
+def test_check_names_the_file_and_line_within_a_folder(tmp_path):
+    for name in ("train", "test"):
+        write_lines(tmp_path / f"{name}.jsonl", [record("a", OBJECTS, [(0, "on", 0)])])
+    assert "train.jsonl, line 1, relation 0: self-relation" in succeeds("check", tmp_path)
+
+
+def test_masks_are_drawn_without_a_photo_or_a_size(tmp_path):
+    line = record("a", OBJECTS)
+    line["objects"][0]["mask"] = encode_mask(np.ones((100, 300)))
+    succeeds("draw", write_lines(tmp_path / "a.jsonl", [line]), "--out", "out")
+    assert Image.open("out/a.boxes.jpg").size == (900, 300)
+
+
+def test_a_crowded_diagram_keeps_the_rare_predicate_and_says_what_it_left_out(tmp_path):
+    relations = [(s, "left of", o) for s in range(8) for o in range(8) if s != o] + [(0, "on", 1)]
+    line = record("a", OBJECTS * 7, relations)
+    succeeds("draw", write_lines(tmp_path / "a.jsonl", [line]), "--out", "out")
+    assert {"on", "40 of 57 relations"} <= set(svg_texts("out/a.graph.svg"))
+    assert svg_texts("out/a.graph.svg").count("left of") == 39

@@ -62,7 +62,8 @@ def test_joint_gradients_and_a_shared_test(tiny, lopsided, scenes):
 
     succeeds(*common, "--inference", "MODEL.WEIGHTS", "two/model_final.pth", "OUTPUT_DIR", "again")
     alone, shared = (json.loads(Path(f, "metrics_test.json").read_text()) for f in ("again", "two"))
-    assert alone == shared and log.count("Protocol motifs") == 1
+    assert all(alone[task]["metrics"] == shared[task]["metrics"] for task in shared)
+    assert log.count("Protocol motifs") == 1
     ids = [line["id"] for line in read_lines("two/predictions.jsonl")]
     assert ids == [line["image"] for line in read_lines(scenes)[:5]]
 

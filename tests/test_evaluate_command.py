@@ -55,6 +55,7 @@ def test_labels_stay_text_in_markdown(tmp_path):
         ([RIDING | {"id": "z"}], "shares no image id"),
         ([record("a", [("1", [0, 0, 1, 1])])], "shares no object label"),
         ([record("a", [("man", [50, 50, 9, 9])] * 2)], "must be x1, y1, x2, y2"),
+        ([record("a", [("man", [0.1, 0.1, 0.4, 0.9])])], "must be in pixels"),
         ([RIDING | {"id": ""}], "line 1: no `id` or `image`"),
         ([], "holds no graph"),
     ],

@@ -122,6 +122,11 @@ def test_validation_keeps_the_best_model_and_disturbs_nothing(trained, tiny, sce
     assert log.count("sgdet R@50") == 3
     assert Checkpoint.load(Path("out/model_best.pth")).step == 4
     assert_same_weights("out", trained)
+    scores = iter([0])
+    succeeds(*DEMO, "--resume", 4, "OUTPUT_DIR", "out", "SOLVER.WEIGHT_DECAY", 0.5)
+    assert Checkpoint.load(Path("out/model_best.pth")).step == 4
+    optimizer = Checkpoint.load(Path("out/checkpoints/step_0000006.pth")).trainer["optimizer"]
+    assert optimizer["param_groups"][0]["weight_decay"] == 0.5
 
 
 def test_mixed_precision_stays_close_to_float32(trained, tiny):

@@ -217,3 +217,13 @@ def test_sgdet_annotate_agrees_with_the_robot_set_made_from_it():
     for graph, same in zip(read_graphs(SHARED / "formats/sgdet_annotate"), robot, strict=True):
         assert graph.triplets() == same.triplets()
         assert np.abs(graph.boxes - same.boxes).max() < 0.7
+
+
+@pytest.mark.parametrize("name", ["7.jpg", "7.png", "7.webp"])
+def test_a_size_taken_from_the_photo_is_the_upright_one(tmp_path, name):
+    path = lay_out(tmp_path, SAMPLES["vrd"])
+    (tmp_path / "images/7.jpg").unlink()
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (96, 128)).save(tmp_path / "images" / name, exif=exif)
+    assert read_graphs(path).sizes.tolist() == [[128, 96]]

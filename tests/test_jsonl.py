@@ -79,3 +79,16 @@ def test_a_file_of_several_splits_never_leaks_one_into_another(tmp_path):
     assert read_graphs(path, "train").ids.tolist() == ["train1", "train2"]
     assert read_graphs(f"{path}:test", "train").ids.tolist() == ["test1"]
     assert len(read_graphs(path)) == 3
+    write_lines(path, [record("v", [], split="Valid"), *lines])
+    assert read_graphs(path, "val").ids.tolist() == ["v"]
+    with pytest.raises(InputError, match="line 1: `split` must be"):
+        read_graphs(write_lines(path, [record("untagged", []), *lines]), "test")
+
+
+def test_a_folder_is_read_whole_or_not_at_all(tmp_path):
+    for name in ("train", "dev", "test"):
+        write_lines(tmp_path / f"{name}.jsonl", [record(name, [])])
+    assert [g.extras.graph["split"] for g in read_graphs(tmp_path)] == ["val", "test", "train"]
+    write_lines(tmp_path / "more.jsonl", [record("more", [])])
+    with pytest.raises(InputError, match="several sets"):
+        read_graphs(tmp_path)

@@ -45,9 +45,12 @@ def test_a_run_leaves_reports_predictions_pictures_and_curves(trained, scenes, t
     reports = json.loads((trained / "metrics_test.json").read_text())
     assert list(reports) == ["sgdet", "sgcls", "predcls", "detection"]
     assert {"AP", "AP50"} <= reports["detection"]["metrics"].keys()
+    note = f"6 of the 6 images of {scenes} were trained on, so the scores flatter the model"
     for task, file in ("sgdet", "predictions.jsonl"), ("predcls", "predictions_predcls.jsonl"):
         succeeds("evaluate", scenes, trained / file, "--train", scenes, "--json", "again.json")
-        assert json.loads(Path("again.json").read_text()) == reports[task]
+        assert json.loads(Path("again.json").read_text()) | {"notes": [note]} == reports[task] | {
+            "notes": reports[task]["notes"][-1:]
+        }
     graph = read_graphs(trained / "predictions.jsonl")[0]
     assert decode_mask(graph, 0, load_photo(graph).size).shape == (288, 384)
     assert len(list((trained / "visualize").glob("0005.*"))) == 4
@@ -171,7 +174,7 @@ def test_stepwise_training_with_a_cache_that_cannot_go_stale(tiny, scenes, tmp_p
     common = (
         *tiny,
         "MODEL.RELATION.CACHE_DIR",
-        "cache",
+        tmp_path / "cache",
         "DATASETS.TRAIN",
         path,
         "DATASETS.TEST",
@@ -214,3 +217,31 @@ def test_a_flip_mirrors_boxes_masks_and_predicates_together(scenes):
     names = tuple(name for name in graphs.vocabulary.predicates if "right" not in name)
     one_sided = GraphSet.of(graphs).with_vocabulary(replace(graphs.vocabulary, predicates=names))
     assert TrainingSamples(cfg, one_sided)(Draw(0, 1)).image.equal(plain.image)
+
+
+def test_named_weights_are_scored_as_their_run_scored_them_and_replace_nothing(trained):
+    shutil.copytree(trained, "out")
+    weights = "MODEL.WEIGHTS", "out/checkpoints/step_0000006.pth"
+    succeeds("--config-file", "configs/demo.yaml", "--inference", *weights, "OUTPUT_DIR", "out")
+    again, first = (read_graphs(f"{f}/predictions.jsonl") for f in ("out", "out/earlier/1"))
+    assert np.array_equal(again.relation_scores, first.relation_scores) and len(again) == 6
+
+
+def test_data_that_would_waste_a_run_is_refused_before_it(tiny, scenes, tmp_path):
+    path, lines = editable(scenes, tmp_path / "data")
+    folder = path.parent
+    assert "no separate splits" in refused(*tiny, "DATASETS.TRAIN", folder, "DATASETS.TEST", folder)
+    write_lines(path, [line | {"width": 385} for line in lines])
+    assert "most other photos are unusable" in refused(*tiny, "DATASETS.TRAIN", path)
+    for item in (item for line in lines for item in line["objects"]):
+        item["box"][2:] = [30, 30]
+    assert "must be x1, y1, x2, y2" in refused(*tiny, "DATASETS.TEST", write_lines(path, lines))
+    assert not Path("output").exists()
+
+
+def test_a_box_beyond_a_photo_of_unstated_size_costs_only_that_box(scenes):
+    graph = replace(read_graphs(scenes)[0], width=0, height=0)
+    graph.boxes[0] += 1000
+    cfg = scene_graph_config(ROOT / "configs/demo.yaml")
+    sample = TrainingSamples(cfg, GraphSet.of([graph]))(Draw(0, 0))
+    assert sample.labels.tolist() == graph.labels[1:].tolist()

@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from sgg import GraphSet, InputError, evaluate, read_graphs
-from sgg.evaluation.tables import Table
+from sgg.core.tables import Table
 
 SHARES = (0.2, 0.5, 1.0)
 

@@ -27,6 +27,7 @@ def run(options: Namespace) -> None:
     from sgg.core.errors import counted
     from sgg.formats import read_graphs, write_graphs
     from sgg.formats.sources import parse_source
+    from sgg.formats.splits import split_named
 
     refuse_to_overwrite(options.out, options.source)
     graphs = read_graphs(options.source, options.split)
@@ -37,7 +38,8 @@ def run(options: Namespace) -> None:
     if options.out.suffix.lower() == ".h5":
         from sgg.formats.vg150_writer import write_vg150
 
-        write_vg150(options.out, graphs, parse_source(options.source, options.split)[1])
+        path, split = parse_source(options.source, options.split)
+        write_vg150(options.out, graphs, split or split_named(path.name))
     elif options.out.suffix.lower() == ".json":
         from sgg.formats.coco_writer import write_coco
 

@@ -12,11 +12,14 @@ def parse(arguments: list[str]) -> Namespace:
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR")
     add("--limit", type=positive, metavar="N", help="draw only the first N images")
-    add("--min-score", type=float, metavar="S", help="of a predicted relation (default: 0.1)")
-    add("--min-object-score", type=float, metavar="S", help="of an unrelated object (default: 0.5)")
     add(
-        "--max-relations", type=positive, metavar="N", help="predicted ones per image (default: 12)"
+        "--min-score",
+        type=float,
+        metavar="S",
+        help="of a relation (default: a quarter of the best)",
     )
+    add("--min-object-score", type=float, metavar="S", help="of an unrelated object (default: 0.5)")
+    add("--max-relations", type=positive, metavar="N", help="default: 12 predicted, or 40 true")
     return parser.parse_args(arguments)
 
 
@@ -43,7 +46,7 @@ def run(options: Namespace) -> None:
     limits = ("min_score", "min_object_score", "max_relations")
     given = {name: value for name in limits if (value := getattr(options, name)) is not None}
     shown = (graph.confident(**given) for graph in graphs)
-    drawn = sum(1 for _ in write_pictures(shown, options.out, photo_or_none))
+    drawn = sum(1 for _ in write_pictures(shown, options.out, photo_or_none, options.max_relations))
     print(f"{options.out}: {counted(drawn, 'graph')} drawn")
     if causes:
         print(f"Drawn without a photo: {len(causes):,}, such as {min(causes)}")

@@ -16,7 +16,7 @@ NO_SCORE = -np.inf
 SPLITS = ("train", "val", "test")
 
 
-def locate(folder: Path, image: str) -> str:
+def locate(folder: Path | str, image: str) -> str:
     return os.path.join(folder, image.replace("\\", "/"))  # annotators on Windows write backslashes
 
 
@@ -94,7 +94,13 @@ class SceneGraph:
         return os.path.relpath(path, folder)
 
     def extent(self) -> tuple[int, int]:
-        """The smallest image that holds the boxes."""
+        """The image's size as far as the objects tell: a mask's, or the least that holds them."""
+        for keys in self.extras.objects.values():
+            match keys.get("mask"):
+                case {"size": [int(height), int(width)]} if (
+                    height > 0 and 0 < width < 2**28 / height
+                ):
+                    return width, height
         width, height = np.ceil(self.boxes[:, 2:].max(axis=0, initial=1)).tolist()
         return int(width), int(height)
 
@@ -123,15 +129,22 @@ class SceneGraph:
         )
 
     def confident(
-        self, *, min_object_score: float = 0.5, min_score: float = 0.1, max_relations: int = 12
+        self,
+        *,
+        min_object_score: float = 0.5,
+        min_score: float | None = None,
+        max_relations: int = 12,
     ) -> "SceneGraph":
         """The part worth showing: sure objects, and the best relation between any two objects.
 
         A shown relation brings its ends along. Entries without a score are all kept, once each.
+        Scores run lower on harder data, so `min_score` defaults to a quarter of the image's best.
         """
         order = ranking(self.relation_scores, np.array([0, len(self.relations)]))
         ends = np.sort(self.relations[order, :2], axis=1)
         scores = self.relation_scores[order]
+        if min_score is None:
+            min_score = max(0.05, scores.max(initial=0) / 4)
         best = order[first_occurrences(*ends.T) & (scores >= min_score)][:max_relations]
         unscored = order[first_occurrences(*self.relations[order].T) & (scores == NO_SCORE)]
         relations = np.concatenate([best, unscored])

@@ -71,6 +71,24 @@ def repeated_ids(graphs: GraphSet) -> Iterator[Problem]:
             yield Problem("repeated image", graphs.place(index), detail)
 
 
+def box_format_problems(graphs: GraphSet) -> Iterator[Problem]:
+    """Boxes in another convention, which would give plausible but meaningless results."""
+    boxes = graphs.boxes
+    backwards = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
+    if backwards.sum() > max(1, len(boxes) / 3):
+        place, row = next(flagged_rows(graphs, "object", backwards))
+        detail = (
+            f"box {boxes[row].tolist()} ends before it starts, as do "
+            f"{backwards.mean():.0%} of the boxes; they must be x1, y1, x2, y2"
+        )
+        yield Problem("box format", place, detail)
+    elif boxes.max(initial=0) < 1.5 and (boxes % 1).any():
+        detail = (
+            "every box lies between 0 and 1; they must be in pixels, not fractions of the image"
+        )
+        yield Problem("box format", graphs.source, detail)
+
+
 def empty_boxes(graphs: GraphSet) -> np.ndarray:
     """A mask of the boxes that have no area inside their image."""
     limits = np.where(graphs.sizes > 0, graphs.sizes, np.inf).repeat(graphs.object_counts, axis=0)

@@ -48,7 +48,7 @@ def evaluate(
         images_without_prediction=int((scored.pairing.partners[scored.images] < 0).sum()),
         predicates=scored.metrics.per_predicate(scored.pairing.vocabulary.predicates),
         misses=scored.metrics.misses(),
-        notes=scored.pairing.notes(scored.images),
+        notes=scored.notes(),
     )
 
 
@@ -84,9 +84,7 @@ def compare(
         b=_estimate(second.metrics.scores, images, 0)[0],
         differences=values,
         intervals=intervals,
-        notes=[
-            f"{name}: {note}" for name, s in sides.items() for note in s.pairing.notes(s.images)
-        ],
+        notes=[f"{name}: {note}" for name, s in sides.items() for note in s.notes()],
     )
 
 
@@ -124,6 +122,10 @@ class _Scored:
         outcomes = Outcomes(*map(np.concatenate, zip(*parts, strict=True)))
         seen = None if train is None else _seen_triplets(train, self.pairing.vocabulary)
         self.metrics = Metrics(outcomes, sorted({int(k) for k in ks}), rules.pooled, seen)
+
+    def notes(self) -> list[str]:
+        unrelated = len(self.pairing.predictions.relations) == 0
+        return self.pairing.notes(self.images) + ["The predictions have no `relations`"] * unrelated
 
     def header(self) -> dict[str, Any]:
         return {

@@ -8,7 +8,7 @@ import numpy as np
 from sgg.core import GraphSet, InputError, SceneGraph
 from sgg.core.errors import counted
 from sgg.core.ragged import starts_of
-from sgg.core.validation import flagged_rows, repeated_ids, validate
+from sgg.core.validation import box_format_problems, repeated_ids, validate
 from sgg.core.vocabulary import lookup
 
 CHUNK = 2048  # images worked on at once, which keeps time linear and memory flat
@@ -22,15 +22,8 @@ def scorable(graphs: Iterable[SceneGraph], name: str) -> GraphSet:
         raise InputError(f"{checked.source}: holds no graph")
     for index in np.flatnonzero(checked.ids == "").tolist():
         raise InputError(f"{checked.place(index)}: no `id` or `image` to join it by")
-    for problem in repeated_ids(checked):
+    for problem in (*repeated_ids(checked), *box_format_problems(checked)):
         raise InputError(str(problem))
-    reversed_boxes = (checked.boxes[:, 2:] < checked.boxes[:, :2]).any(axis=1)
-    if reversed_boxes.sum() > max(1, len(reversed_boxes) / 10):
-        place, row = next(flagged_rows(checked, "object", reversed_boxes))
-        raise InputError(
-            f"{place}: box {checked.boxes[row].tolist()} ends before it starts, as do "
-            f"{reversed_boxes.mean():.0%} of the boxes; they must be x1, y1, x2, y2"
-        )
     return checked
 
 
@@ -88,6 +81,9 @@ class Pairing:
             (len(self.predictions) - joined.sum(), "predicted image", "not in the truth, ignored"),
             (resized.sum(), "image", "whose predictions state another size than the truth"),
         ]
+        for noun, names in self._foreign_names():
+            listed = ", ".join(map(repr, names[:3])) + ", ..." * (len(names) > 3)
+            findings.append((len(names), f"predicted {noun}", f"that the truth lacks: {listed}"))
         return [f"{counted(int(number), noun)} {what}" for number, noun, what in findings if number]
 
     def _foreign_names(self) -> Iterator[tuple[str, list[str]]]:

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from sgg.core.errors import counted, printable
-from sgg.evaluation.tables import Table, markdown_text
+from sgg.core.tables import Table, markdown_text
 
 
 @dataclass(kw_only=True)

@@ -1,7 +1,7 @@
 """Everything that is wrong, or odd, in a set of graphs."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -9,16 +9,41 @@ from dataclasses import replace
 import numpy as np
 
 from sgg.core import GraphSet, InputError
+from sgg.core.errors import counted, printable
 from sgg.core.images import load_photo
 from sgg.core.masks import decode_mask
+from sgg.core.tables import Table
 from sgg.core.validation import Problem, empty_boxes, flagged_rows, self_relations
 from sgg.core.vocabulary import canonical
 
 TOLERANCE = 0.5  # pixels by which rounding may push a box over the border
 
 
-def annotation_problems(graphs: GraphSet) -> Iterator[Problem]:
-    """The flaws that training works around."""
+def describe(graphs: GraphSet, problems: list[Problem]) -> str:
+    unrelated = counted(int((graphs.relation_counts == 0).sum()), "image")
+    blocks = [f"{graphs.source}: {graphs.census()}\n{unrelated} without a relation"]
+    for heading, names, used in (
+        ("class", graphs.vocabulary.objects, graphs.labels),
+        ("predicate", graphs.vocabulary.predicates, graphs.relations[:, 2]),
+    ):
+        counts = Counter(used.tolist()).most_common()
+        rows = [[names[number], str(count), f"{count / len(used):.1%}"] for number, count in counts]
+        blocks.append(Table([[heading, "count", "share"], *rows]).text())
+    kinds = ", ".join(f"{kind} {n:,}" for kind, n in Counter(p.kind for p in problems).items())
+    total = f"{counted(len(problems), 'problem')}: {kinds}" if problems else "No problems"
+    blocks.append("\n".join([*(printable(str(problem)) for problem in problems), total]))
+    return "\n\n".join(blocks)
+
+
+def flaws(graphs: GraphSet, with_photos: bool) -> list[Problem]:
+    """The problems that training works around."""
+    problems, sizes = _photo_problems(graphs) if with_photos else ([], graphs.sizes)
+    if len(problems) == len(graphs) > 20 and all(p.kind == "missing image" for p in problems):
+        problems = [problems[0]._replace(detail=f"{problems[0].detail}; so is every other")]
+    return [*problems, *_annotation_problems(replace(graphs, sizes=sizes))]
+
+
+def _annotation_problems(graphs: GraphSet) -> Iterator[Problem]:
     for message in graphs.dropped:
         place, _, detail = message.rpartition(": ")
         yield Problem("left out when read", place, detail)
@@ -56,7 +81,7 @@ def _spellings(
         yield Problem("two spellings", place, detail)
 
 
-def photo_problems(graphs: GraphSet) -> tuple[list[Problem], np.ndarray]:
+def _photo_problems(graphs: GraphSet) -> tuple[list[Problem], np.ndarray]:
     """Decode every photo and mask. Also returns the sizes, with those not stated filled in."""
     sizes = graphs.sizes.copy()
 

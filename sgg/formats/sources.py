@@ -1,27 +1,23 @@
-"""Recognising a file or folder from its content, and reading one split of it."""
+"""Recognising a file or folder from its content, and reading it."""
 
 import codecs
-import re
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable
 from pathlib import Path
 
-import numpy as np
-
-from sgg.core import Extras, GraphSet, InputError, SceneGraph
+from sgg.core import GraphSet, InputError
 from sgg.core.files import StrPath, reading
 from sgg.core.graph import SPLITS
 from sgg.core.validation import validate
 from sgg.formats import coco, gqa, psg, sgdet_annotate, visual_genome, vrd
 from sgg.formats.json_text import Document, keys_of
 from sgg.formats.jsonl import read_jsonl
+from sgg.formats.splits import merge_splits, select_split, split_named
 
 # Each has `recognises(document)` and `read(document, split)`.
 JSON_FORMATS = (coco, psg, sgdet_annotate, visual_genome, gqa, vrd)
 KNOWN = "scene-graph JSON Lines, VG150, raw Visual Genome, VRD, GQA, PSG, COCO or SGDET-Annotate"
 HDF5_SIGNATURE = b"\x89HDF"
 FIRST_LINE_LIMIT = 16 * 2**20
-SPLIT_WORDS = {"train": "train(ing)?", "val": "val(id|idation)?", "test": "test(ing)?"}
 Reader = Callable[[str | None], GraphSet]
 
 
@@ -31,31 +27,71 @@ def read_graphs(source: StrPath, split: str | None = None) -> GraphSet:
     `split`, or a `:train`, `:val` or `:test` after the path, chooses from a source that holds
     several splits. Without either, all are read and each graph gets a `split` key.
     """
-    return validate(read_unchecked(source, split))
+    path, split = parse_source(source, split)
+    parts = find_parts(path, split)
+    if len(parts) == 1:
+        return validate(read_part(parts[0], split))
+    splits = [split_named(part.name) or "" for part in parts]
+    if "" in splits or len(set(splits)) < len(splits):
+        raise InputError(f"{path}: holds several sets ({_listed(parts)}); name one")
+    graphs = [validate(read_part(part, None)) for part in parts]
+    return merge_splits(dict(zip(splits, graphs, strict=True)), str(path))
 
 
 def parse_source(source: StrPath, split: str | None = None) -> tuple[Path, str | None]:
+    if split not in (None, *SPLITS):
+        raise InputError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
     path = Path(source).expanduser()
     start, _, end = str(path).rpartition(":")
     return (Path(start), end) if start and end in SPLITS and not path.exists() else (path, split)
 
 
-def read_unchecked(source: StrPath, split: str | None = None) -> GraphSet:
-    """As `read_graphs`, but it lets through what `sgg check` should list."""
-    path, split = parse_source(source, split)
-    if split not in (None, *SPLITS):
-        raise InputError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
-    if path.is_dir():
-        return _read_folder(path, split)
-    reader = _reader(path)
-    if reader is None:
-        raise InputError(f"{path}: not in a known format ({KNOWN})")
+def find_parts(path: Path, split: str | None) -> list[Path]:
+    """The files, or folders of per-image files, that make up a source or one split of it."""
+    if not path.is_dir():
+        return [path]
+    files = _candidates(path)
+    # "VG-SGG-with-attri.h5" sorts before "VG-SGG.h5", and holds all that it does.
+    packed = [file for file in files if file.suffix.lower() == ".h5" and _reader(file)]
+    if len(packed) == 1 or {file.name for file in packed} == {"VG-SGG.h5", "VG-SGG-with-attri.h5"}:
+        return packed[:1]
+    if (path / "scene_graphs.json").is_file():  # holds all that relationships.json does
+        return [path / "scene_graphs.json"]
+    if _per_image_files(path):
+        return [path]
+    found = [file for file in files if file.suffix.lower() == ".jsonl" or _reader(file)]
+    found = found or [
+        inner
+        for inner in sorted(path.iterdir())
+        if inner.is_dir() and split_named(inner.name) and _candidates(inner)
+    ]
+    if not found:
+        raise InputError(f"{path}: holds no file in a known format ({KNOWN})")
+    if split is None or not any(split_named(part.name) for part in found):
+        return found
+    if wanted := [part for part in found if split_named(part.name) == split]:
+        return wanted
+    raise InputError(f"{path}: has no {split} split, only {_listed(found)}")
+
+
+def read_part(part: Path, split: str | None) -> GraphSet:
+    """One of `find_parts`' results, not yet validated, so that `sgg check` can list every fault."""
+    if part.is_dir():
+        files = _per_image_files(part)
+        if files:
+            return sgdet_annotate.read_files(files)
+        inner = find_parts(part, None)
+        if len(inner) > 1:
+            raise InputError(f"{part}: holds several sets ({_listed(inner)}); name one")
+        return read_part(inner[0], split)
+    if (reader := _reader(part)) is None:
+        raise InputError(f"{part}: not in a known format ({KNOWN})")
     return reader(split)
 
 
 def _reader(path: Path) -> Reader | None:
     def lines(split: str | None) -> GraphSet:
-        return _tagged_split(read_jsonl(path), split)
+        return select_split(read_jsonl(path), split)
 
     if path.exists() and not path.is_file():  # a pipe can be read only once
         return lines
@@ -76,85 +112,33 @@ def _reader(path: Path) -> Reader | None:
         if named_as_lines:
             return lines  # whose message will name the line
         raise
-    for module in JSON_FORMATS:
-        if module.recognises(document):
-            return lambda split: _tagged_split(module.read(document, split), split)  # noqa: B023
-    return lines if named_as_lines else None
+    module = next((module for module in JSON_FORMATS if module.recognises(document)), None)
+    if module is None:
+        return lines if named_as_lines else None
+    return lambda split: select_split(module.read(document, split), split)
 
 
-def _tagged_split(graphs: GraphSet, split: str | None) -> GraphSet:
-    """Where one file's graphs name different splits, the wanted ones."""
-    if split is None or len(graphs) == 0 or graphs.extras(0).graph.get("split") not in SPLITS:
-        return graphs
-    tags = np.array([str(graphs.extras(index).graph.get("split")) for index in range(len(graphs))])
-    if (tags == tags[0]).all():
-        return graphs
-    return replace(graphs.take(np.flatnonzero(tags == split)), source=f"{graphs.source}:{split}")
+def _listed(parts: list[Path]) -> str:
+    return ", ".join(part.name for part in parts[:8])
 
 
-def _split_named(path: Path) -> str | None:
-    words = {split: rf"(?<![a-z]){word}(?![a-z])" for split, word in SPLIT_WORDS.items()}
-    named = [split for split, word in words.items() if re.search(word, path.name.lower())]
-    return named[0] if len(named) == 1 else None
-
-
-def _holds_graphs(path: Path) -> bool:
-    return path.suffix.lower() in (".jsonl", ".json", ".h5") and not path.name.startswith(".")
-
-
-def _read_folder(folder: Path, split: str | None) -> GraphSet:
-    entries = sorted(folder.iterdir())
-    files = [path for path in entries if _holds_graphs(path) and path.is_file()]
-    # "VG-SGG-with-attri.h5" sorts before "VG-SGG.h5", and holds all that it does.
-    packed = [path for path in files if path.suffix.lower() == ".h5" and _reader(path)]
-    if len(packed) == 1 or {path.name for path in packed} == {"VG-SGG.h5", "VG-SGG-with-attri.h5"}:
-        return read_unchecked(packed[0], split)
-    if (folder / "scene_graphs.json").is_file():  # holds all that relationships.json does
-        return read_unchecked(folder / "scene_graphs.json", split)
-    if per_image := _per_image_files(files):
-        return sgdet_annotate.read_files(per_image)
-    inner = [
-        p
-        for p in entries
-        if p.is_dir() and _split_named(p) and any(map(_holds_graphs, p.iterdir()))
-    ]
-    found = [path for path in files if path.suffix.lower() == ".jsonl" or _reader(path)] or inner
-    if not found:
-        raise InputError(f"{folder}: holds no file in a known format ({KNOWN})")
-    by_split = {name: [path for path in found if _split_named(path) == name] for name in SPLITS}
-    named = {name: paths for name, paths in by_split.items() if paths}
-    if not named and len(found) == 1:
-        return read_unchecked(found[0], split)
-    listed = ", ".join(path.name for path in found[:8])
-    if not named or any(len(named[name]) > 1 for name in named if split in (None, name)):
-        raise InputError(f"{folder}: holds several sets ({listed}); name one")
-    if split is None:
-        parts = {name: read_unchecked(paths[0]) for name, paths in named.items()}
-        return parts.popitem()[1] if len(parts) == 1 else _merged(parts, folder)
-    if split not in named:
-        raise InputError(f"{folder}: has no {split} split, only {listed}")
-    return read_unchecked(named[split][0], split)
-
-
-def _per_image_files(files: list[Path]) -> list[Path]:
-    maps = {"labels.json", "relationships.json", "attributes.json"}
-    candidates = [
-        path for path in files if path.suffix.lower() == ".json" and path.name not in maps
-    ]
-    is_small = bool(candidates) and candidates[0].stat().st_size < FIRST_LINE_LIMIT
-    return (
-        candidates if is_small and sgdet_annotate.recognises(Document.read(candidates[0])) else []
+def _candidates(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in (".jsonl", ".json", ".h5")
+        and not path.name.startswith(".")
+        and path.is_file()
     )
 
 
-def _merged(parts: dict[str, GraphSet], folder: Path) -> GraphSet:
-    def tagged() -> Iterator[SceneGraph]:
-        for split, graphs in parts.items():
-            for graph in graphs:
-                own = graph.extras
-                yield replace(
-                    graph, extras=Extras(own.graph | {"split": split}, own.objects, own.relations)
-                )
+def _per_image_files(folder: Path) -> list[Path]:
+    maps = {"labels.json", "relationships.json", "attributes.json"}
+    files = [p for p in _candidates(folder) if p.suffix.lower() == ".json" and p.name not in maps]
+    is_small = bool(files) and files[0].stat().st_size < FIRST_LINE_LIMIT
+    return files if is_small and "image-name" in _top_keys(files[0]) else []
 
-    dropped = tuple(message for graphs in parts.values() for message in graphs.dropped)
-    return replace(GraphSet.of(tagged(), str(folder)), dropped=dropped)
+
+def _top_keys(path: Path) -> set[str]:
+    with reading(path):
+        return keys_of(path.read_bytes().removeprefix(codecs.BOM_UTF8))

@@ -22,6 +22,7 @@ from sgg.formats.visual_genome import IMAGE_DATA, ImageData
 
 CORRUPT_IDS = {"1592", "1722", "4616", "4617"}  # in image_data.json, but given no row
 VALIDATION_IMAGES = 5000
+WRITER = "graph-rcnn-sgg"  # marks the files that `sgg convert` wrote
 MAX_ROWS = 100_000_000
 
 
@@ -107,6 +108,7 @@ def read(path: Path, split: str | None) -> GraphSet:
         labels, predicates = arrays("labels", rows=len(boxes)), arrays("predicates", rows=len(ends))
         first_boxes, box_counts = arrays.spans("box", len(splits), len(boxes))
         first_relations, relation_counts = arrays.spans("rel", len(splits), len(ends))
+        splits_are_complete = arrays.file.attrs.get("writer") == WRITER
         attributes = np.empty((len(boxes), 0), dtype=np.int32)
         if names.idx_to_attribute and "attributes" in arrays.file:
             stored = arrays.file["attributes"]
@@ -114,7 +116,11 @@ def read(path: Path, split: str | None) -> GraphSet:
                 "attributes", stored.shape[-1] if stored.ndim > 1 else 1, len(boxes)
             )
 
-    splits = _with_validation(splits, relation_counts > 0, path)
+    for row in np.flatnonzero((splits < 0) | (splits > 2)).tolist():
+        raise InputError(f"{path}, image row {row}: `split` is {splits[row]}, not 0, 1 or 2")
+    training = np.flatnonzero((splits == 0) & (relation_counts > 0))
+    if not (splits_are_complete or (splits == 1).any()) and len(training) > VALIDATION_IMAGES:
+        splits[training[:VALIDATION_IMAGES]] = 1
     rows = np.arange(len(splits))
     if split is not None:
         rows = np.flatnonzero((splits == SPLITS.index(split)) & (relation_counts > 0))
@@ -160,15 +166,6 @@ def _dictionaries(path: Path) -> _Dictionaries:
     usual = ["VG-SGG-dicts-with-attri.json", "VG-SGG-dicts.json"]
     candidates = [dictionaries_path(path), *map(path.with_name, usual)]
     return read_json(next(filter(Path.exists, candidates), candidates[-1]), _Dictionaries)
-
-
-def _with_validation(splits: np.ndarray, has_relations: np.ndarray, path: Path) -> np.ndarray:
-    for row in np.flatnonzero((splits < 0) | (splits > 2)).tolist():
-        raise InputError(f"{path}, image row {row}: `split` is {splits[row]}, not 0, 1 or 2")
-    training = np.flatnonzero((splits == 0) & has_relations)
-    if not (splits == 1).any() and len(training) > VALIDATION_IMAGES:
-        splits[training[:VALIDATION_IMAGES]] = 1
-    return splits
 
 
 def _renumbered(

@@ -13,12 +13,12 @@ from sgg.core import GraphSet, InputError
 from sgg.core.files import atomic_file, reading
 from sgg.core.graph import SPLITS
 from sgg.formats.photos import known_size
-from sgg.formats.vg150 import dictionaries_path
+from sgg.formats.splits import split_of
+from sgg.formats.vg150 import WRITER, dictionaries_path
 from sgg.formats.vg150_boxes import to_centres
 from sgg.formats.visual_genome import IMAGE_DATA, ImageData
 
 ATTRIBUTE_COLUMNS = 10  # what other codebases expect; more are added where an object has more
-WRITER = "graph-rcnn-sgg"
 
 
 def write_vg150(path: Path, graphs: GraphSet, split: str | None) -> None:
@@ -40,8 +40,7 @@ def write_vg150(path: Path, graphs: GraphSet, split: str | None) -> None:
                 graph_id=graph.id if graph.id != image_id else None,
             )
         )
-        own_split = graph.extras.graph.get("split")
-        splits.append(SPLITS.index(own_split if own_split in SPLITS else split or "train"))
+        splits.append(SPLITS.index(split_of(graph.extras) or split or "train"))
         for row, keys in graph.extras.objects.items():
             if isinstance(names := keys.get("attributes"), list):
                 numbers = [attribute_ids.setdefault(str(n), len(attribute_ids) + 1) for n in names]

@@ -37,7 +37,9 @@ def _digest(tensors: Iterable[Tensor], text: str = "") -> str:
 
 
 class CachedExamples:
-    def __init__(self, cfg: CfgNode, model: GraphRCNN, samples: TrainingSamples) -> None:
+    def __init__(
+        self, cfg: CfgNode, model: GraphRCNN, samples: TrainingSamples, home: Path
+    ) -> None:
         self.model, self.samples, self.amp = model, samples, cfg.SOLVER.AMP.ENABLED
         ignored = (*RELATION_SECTIONS, "MODEL.WEIGHTS", "MODEL.DETECTOR_CONFIG")
         settings = {
@@ -48,7 +50,7 @@ class CachedExamples:
         }
         code = Path(detector.__file__).read_text(encoding="utf-8")
         name = _digest(model.detector.state_dict().values(), f"{sorted(settings.items())}{code}")
-        self.folder = Path(cfg.MODEL.RELATION.CACHE_DIR).expanduser() / name
+        self.folder = home / name
         self.known: dict[tuple[int, bool], Path] = {}
 
     def __call__(self, draw: Draw) -> list[Example]:

@@ -20,6 +20,7 @@ from sgg.training.config import (
     training_defaults,
 )
 
+BOX_LOSSES = ["smooth_l1", "giou", "diou", "ciou"]
 RELATION_SECTIONS = ("MODEL.RELATION.", "MODEL.REPN.", "MODEL.AGCN.")
 # Model keys that trained weights do not depend on, so that a test or a later stage may change them.
 FREE_KEYS = (
@@ -87,6 +88,8 @@ def _rules() -> dict[str, Sequence[Any]]:
         "MODEL.TRAINING": ["detector", "relations", "stepwise", "joint"],
         "MODEL.RELATION.ALGORITHM": list(RELATION_HEADS),
         "MODEL.REPN.NMS_OVERLAP": list(OVERLAPS),
+        "MODEL.RPN.BBOX_REG_LOSS_TYPE": BOX_LOSSES,
+        "MODEL.ROI_BOX_HEAD.BBOX_REG_LOSS_TYPE": BOX_LOSSES,
         "INPUT.FORMAT": ["RGB", "BGR"],
         "INPUT.RANDOM_FLIP": ["horizontal", "none"],
         "INPUT.MIN_SIZE_TRAIN_SAMPLING": ["choice", "range"],

@@ -1,6 +1,7 @@
 """From a config's `DATASETS` to graphs that are fit to train or test on."""
 
 import logging
+import os
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,13 +13,16 @@ from detectron2.config import CfgNode
 
 from sgg.core import GraphSet, InputError, Vocabulary
 from sgg.core.errors import counted
+from sgg.core.graph import locate
+from sgg.core.images import load_photo
 from sgg.core.ragged import row_keys
-from sgg.core.validation import empty_boxes, repeated_ids, self_relations
+from sgg.core.validation import box_format_problems, empty_boxes, repeated_ids, self_relations
 from sgg.core.vocabulary import lookup
 from sgg.formats import load_dataset
 from sgg.training.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
+PROBED_PHOTOS = 12
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,19 @@ def load_split(cfg: CfgNode, split: str, workspace: Path) -> GraphSet:
     graphs = parts[0] if len(parts) == 1 else GraphSet.of(chain(*parts), " + ".join(names))
     if len(graphs.boxes) == 0:
         raise InputError(f"{graphs.source}: no objects, so it cannot serve as {key}")
+    for problem in box_format_problems(graphs):
+        raise InputError(str(problem))
     return graphs
+
+
+def shared_photos_note(graphs: GraphSet, training: GraphSet) -> list[str]:
+    def photos(part: GraphSet) -> set[str]:
+        folder = str(part.folder)
+        return {os.path.normpath(locate(folder, image)) for image in part.images.tolist() if image}
+
+    shared = len(photos(graphs) & photos(training))
+    note = f"{shared:,} of the {len(graphs):,} images of {graphs.source} were trained on"
+    return [f"{note}, so the scores flatter the model"] if shared else []
 
 
 def missing_photos(graphs: GraphSet) -> np.ndarray:
@@ -75,6 +91,16 @@ def missing_photos(graphs: GraphSet) -> np.ndarray:
     if missing.all():
         where = graphs[0].photo_path or "it has no `image`"
         raise InputError(f"{graphs.place(0)}: photo not found ({where}), nor is any other")
+    # A flaw of most photos, such as resizing after annotation, should not surface days later.
+    present, causes = np.flatnonzero(~missing), []
+    probed = present[:: max(1, len(present) // PROBED_PHOTOS)].tolist()
+    for index in probed:
+        try:
+            load_photo(graphs[index])
+        except InputError as error:
+            causes.append(f"{graphs.place(index)}: {error}")
+    if len(causes) > len(probed) / 2:
+        raise InputError(f"{causes[0]}; most other photos are unusable too")
     return missing
 
 

@@ -7,7 +7,8 @@ from sgg.core import InputError
 from sgg.pipeline.datasets import Priors, scoring_set
 from sgg.pipeline.models import restore_model
 from sgg.pipeline.request import ALGORITHM_KEY, Request
-from sgg.pipeline.scoring import Scorer
+from sgg.pipeline.scoring import RESULT_FILES, Scorer
+from sgg.training import distributed
 from sgg.training.checkpoint import Checkpoint
 from sgg.training.run_folder import RunFolder
 
@@ -17,14 +18,21 @@ logger = logging.getLogger(__name__)
 def run_inference(request: Request) -> None:
     path, folder = _find_checkpoint(request)
     checkpoint = Checkpoint.load(path)
-    request.recall_overrides(checkpoint.overrides, model_only=folder is None)
+    stored, cfg = dict(checkpoint.overrides), request.config()
+    is_own = path.resolve().is_relative_to((folder or request.folder(cfg)).path.resolve())
+    if cfg.DATASETS.TEST and not is_own:
+        stored.pop("DATASETS.TEST", None)  # somebody else's checkpoint, on this config's data
+    request.recall_overrides(stored)
     if ALGORITHM_KEY in checkpoint.config:
         request.overrides.setdefault(ALGORITHM_KEY, checkpoint.config[ALGORITHM_KEY])
     cfg = request.config()
+    is_partial_or_other = bool(request.instances) or path != (folder and folder.last_checkpoint())
     folder = folder or request.folder(cfg)
     model, priors = restore_model(cfg, checkpoint), Priors.stored_in(checkpoint)
     truth = scoring_set(cfg, "test", folder.path, priors.vocabulary, request.instances)
     with folder.logging():
+        if is_partial_or_other and distributed.is_main():
+            folder.set_aside([folder.path / name for name in RESULT_FILES])
         name = "the detector" if model.relations is None else cfg.MODEL.RELATION.ALGORITHM
         logger.info(
             "Evaluating %s of %s, step %d, on %s", name, path, checkpoint.step, truth.source
@@ -46,6 +54,8 @@ def _find_checkpoint(request: Request) -> tuple[Path, RunFolder | None]:
         return last, folder
     if cfg.MODEL.WEIGHTS.endswith(".pth") and "://" not in cfg.MODEL.WEIGHTS:
         return Path(cfg.MODEL.WEIGHTS).expanduser(), None
+    earlier = " (earlier runs' are in earlier/)" * (folder.path / "earlier").exists()
     raise InputError(
         f"{folder.path}: no checkpoint to evaluate; train first, or name one with MODEL.WEIGHTS"
+        + earlier
     )

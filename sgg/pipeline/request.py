@@ -10,7 +10,7 @@ from detectron2.config import CfgNode
 from sgg.core import InputError
 from sgg.core.errors import suggestion
 from sgg.modeling.heads import RELATION_HEADS
-from sgg.pipeline.config import defines_model, scene_graph_config
+from sgg.pipeline.config import scene_graph_config
 from sgg.training.checkpoint import Checkpoint
 from sgg.training.config import find_config
 from sgg.training.run_folder import RunFolder
@@ -58,13 +58,9 @@ class Request:
     def lasting_overrides(self) -> dict[str, Any]:
         return {key: value for key, value in self.overrides.items() if key not in TRANSIENT_KEYS}
 
-    def recall_overrides(self, stored: dict[str, Any], model_only: bool = False) -> None:
+    def recall_overrides(self, stored: dict[str, Any]) -> None:
         """Apply the overrides that a run was started with, so that they need not be typed again."""
-        recalled = {
-            key: value
-            for key, value in stored.items()
-            if key not in self.overrides and (defines_model(key) or not model_only)
-        }
+        recalled = {key: value for key, value in stored.items() if key not in self.overrides}
         if recalled:
             listed = " ".join(f"{key} {value or repr(value)}" for key, value in recalled.items())
             logger.info("With the run's own overrides: %s", listed)

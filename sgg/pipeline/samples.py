@@ -67,6 +67,7 @@ class TrainingSamples:
         self.mirrored_predicates = mirror_ids(graphs.vocabulary.predicates)
         # In shared memory, so that the loader's workers can report to the main process.
         self.unusable = torch.zeros(len(graphs), dtype=torch.bool).share_memory_()
+        self.reported = 0
 
     def flips(self, draw: Draw) -> bool:
         return self.cfg.INPUT.RANDOM_FLIP == "horizontal" and draw.seed % 2 == 1
@@ -99,14 +100,16 @@ class TrainingSamples:
         else:
             sides = int(random.choice(settings.MIN_SIZE_TRAIN)), settings.MAX_SIZE_TRAIN
         with_masks = self.cfg.MODEL.MASK_ON and not self.detector_is_frozen
-        sample = make_sample(self.cfg, graph, load_photo(graph), *sides, flip, with_masks)
-        if (sample.boxes[:, 2:] <= sample.boxes[:, :2]).any():
-            raise InputError(f"{graph.photo_path}: a box lies outside the photo")
-        return sample
+        photo = load_photo(graph)
+        if not (inside := (graph.boxes[:, :2] < photo.size).all(axis=1)).all():
+            # Where no size is stated, only the photo shows that a box lies beyond it.
+            graph = graph.subgraph(np.flatnonzero(inside), np.arange(len(graph.relations)))
+        return make_sample(self.cfg, graph, photo, *sides, flip, with_masks)
 
     def report_unusable(self) -> None:
         items = self.unusable.nonzero().flatten().tolist()
-        if items:
+        if len(items) > self.reported:
+            self.reported = len(items)
             try:
                 self._load(items[0], False, np.random.default_rng(0))
             except InputError as error:

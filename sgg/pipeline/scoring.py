@@ -1,6 +1,7 @@
 """Predicting a split, scoring it and drawing it."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +40,7 @@ class Scorer:
     model: GraphRCNN
     priors: Priors
     truth: GraphSet
+    notes: Sequence[str] = ()  # for every report
 
     def test(self, folder: Path, visualize: bool) -> None:
         tasks = TASKS[:1] if self.model.relations is None else TASKS
@@ -47,6 +49,8 @@ class Scorer:
         if not distributed.is_main():
             return
         reports = self._reports(folder, tasks)
+        for report in reports.values():
+            report.notes += self.notes
         write_json(
             folder / METRICS_FILE, {task: report.to_dict() for task, report in reports.items()}
         )

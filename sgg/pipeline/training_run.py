@@ -4,7 +4,9 @@ import logging
 from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import yaml
 from detectron2.config import CfgNode
 
@@ -15,7 +17,7 @@ from sgg.modeling.meta_arch import GraphRCNN
 from sgg.modeling.pretrained import initialise
 from sgg.pipeline.cache import CachedExamples
 from sgg.pipeline.config import require_same_model, stage_config
-from sgg.pipeline.datasets import Priors, scoring_set, training_set
+from sgg.pipeline.datasets import Priors, scoring_set, shared_photos_note, training_set
 from sgg.pipeline.models import build_model, restore_model
 from sgg.pipeline.request import DETECTOR_FOLDER, Request
 from sgg.pipeline.samples import TrainingSamples
@@ -50,6 +52,18 @@ class TrainingRun:
         )
         self.test = load("test", limit=request.instances) if cfg.DATASETS.TEST else None
         self.val = load("val", limit=request.instances) if cfg.DATASETS.VAL else None
+        self.test_notes = self._overlap("TEST", self.test)
+        self.val_notes = self._overlap("VAL", self.val)
+
+    def _overlap(self, key: str, graphs: GraphSet | None) -> list[str]:
+        notes = [] if graphs is None else shared_photos_note(graphs, self.graphs)
+        names = self.cfg.DATASETS[key]
+        if notes and names == self.cfg.DATASETS.TRAIN and Path(names[0]).is_dir():
+            raise InputError(
+                f"{names[0]}: has no separate splits for DATASETS.TRAIN and DATASETS.{key}; "
+                "divide it into files or folders named train, val and test"
+            )
+        return notes
 
     def run(self) -> None:
         folder, kind = self.folder, self.cfg.MODEL.TRAINING
@@ -74,7 +88,7 @@ class TrainingRun:
                 if self.test is None:
                     logger.info("DATASETS.TEST is not set, so nothing is evaluated")
                 else:
-                    scorer = Scorer(last.cfg, last.model, self.priors, self.test)
+                    scorer = Scorer(last.cfg, last.model, self.priors, self.test, self.test_notes)
                     scorer.test(folder.path, self.request.visualize)
 
     def _resume_point(self, folder: RunFolder, step: int | None) -> Checkpoint | None:
@@ -124,15 +138,17 @@ class TrainingRun:
         elif self.resumed is not None:
             later = [folder.checkpoint(step) for step in folder.steps() if step > self.resumed.step]
             if later or self.resumed.step < stage_steps(self.cfg):
-                folder.set_aside(
-                    [*later, folder.final, *results, *([folder.best] if later else [])]
-                )
+                if later and folder.best.exists():
+                    later += [folder.best] * (Checkpoint.load(folder.best).step > self.resumed.step)
+                folder.set_aside([*later, folder.final, *results])
         overrides = self.request.lasting_overrides()
         write_bytes(folder.config, self.cfg.dump(allow_unicode=True).encode())
         write_bytes(folder.overrides, yaml.safe_dump(overrides, allow_unicode=True).encode())
 
     def _describe(self) -> None:
         logger.info("Training on %s: %s", self.graphs.source, self.graphs.census())
+        for note in dict.fromkeys(self.val_notes + self.test_notes):
+            logger.info("%s", note)
         if self.resumed is not None:
             logger.info("Resuming from %s", self.resumed.path)
         elif self.detector is not None:
@@ -150,7 +166,7 @@ class _Stage:
     ) -> None:
         self.cfg, self.model = cfg, model
         self.samples = TrainingSamples(cfg, run.graphs)
-        shown = Scorer(cfg, model, run.priors, run.val or run.graphs)
+        self.scorer = Scorer(cfg, model, run.priors, run.val or run.graphs)
         self.trainer = Trainer(
             cfg,
             model,
@@ -159,17 +175,21 @@ class _Stage:
             folder=folder,
             start=start,
             label=f"{cfg.MODEL.TRAINING} step",
-            validate=partial(shown.validate, folder.path) if run.val else None,
-            illustrate=shown.sample_pictures,
+            validate=partial(self.scorer.validate, folder.path) if run.val else None,
+            illustrate=self._illustrate,
         )
+
+    def _illustrate(self) -> dict[str, np.ndarray]:
+        self.samples.report_unusable()  # here, so that a long run says it at its first checkpoint
+        return self.scorer.sample_pictures()
 
     def train(self) -> None:
         self.trainer.folder.create()
         if self.model.freeze_detector and self.cfg.MODEL.RELATION.CACHE_DIR:
             # Only now, since the cache is named after the trained detector's weights.
-            self.trainer.load = CachedExamples(self.cfg, self.model, self.samples)
+            home = self.trainer.folder.path / Path(self.cfg.MODEL.RELATION.CACHE_DIR).expanduser()
+            self.trainer.load = CachedExamples(self.cfg, self.model, self.samples, home)
         self.trainer.train()
-        self.samples.report_unusable()
 
 
 def _numbered_like(graphs: GraphSet, detector: Checkpoint) -> GraphSet:

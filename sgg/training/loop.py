@@ -71,7 +71,9 @@ class Trainer:
         self.optimizer = build_optimizer(self.model, self.solver)
         self.step, self.best_score = self.start.step, -math.inf
         if self.start.trainer:
-            self.optimizer.load_state_dict(self.start.trainer["optimizer"])
+            # Only what was learnt: the settings are the config's, which may have changed.
+            learnt = {"state": self.start.trainer["optimizer"]["state"]}
+            self.optimizer.load_state_dict(self.optimizer.state_dict() | learnt)
             self.best_score = self.start.trainer["best_score"]
         self.batches = Batches(
             self.groups,
@@ -187,7 +189,9 @@ class Trainer:
             board.add_scalars({f"validation/{name}": x for name, x in scores.items()}, self.step)
             summary = "  ".join(f"{name} {score:.2f}" for name, score in scores.items())
             logger.info("validation at step %d:  %s", self.step, summary)
-            if (score := next(iter(scores.values()))) > self.best_score:
+            if (
+                score := next(iter(scores.values()))
+            ) > self.best_score or not self.folder.best.exists():
                 self.best_score = score
                 self._snapshot().save(self.folder.best)
 

@@ -13,7 +13,7 @@ from sgg.core.masks import decode_mask
 from sgg.visualization.style import colour, object_captions
 
 SIDE_RANGE = (900, 1600)  # of the longer side: captions need room, and huge pictures help nobody
-MASK_OPACITY = 110
+MASK_OPACITY = 140
 
 
 @cache
@@ -51,18 +51,22 @@ def overlay(graph: SceneGraph, photo: Image.Image | None = None) -> Image.Image:
     font, captions = _font(max(width, height) // 64), object_captions(graph)
     taken = np.empty((0, 4))
     for row in reversed(largest_first):
-        tag_size = np.array([font.getlength(captions[row]) + 6, font.size + 4])
-        tag = _free_spot(boxes[row], tag_size, taken, boxes, picture.size)
+        # Among crowded boxes the number alone must do; the diagram has the name.
+        for caption in captions[row], str(row + 1):
+            tag_size = np.array([font.getlength(caption) + 6, font.size + 4])
+            tag, hidden = _free_spot(boxes[row], tag_size, taken, boxes, picture.size)
+            if hidden < 0.5:
+                break
         pen.rectangle(tag.tolist(), fill=colour(row))
-        pen.text((tag[0] + 3, tag[1] + 1), captions[row], fill="black", font=font)
+        pen.text((tag[0] + 3, tag[1] + 1), caption, fill="black", font=font)
         taken = np.vstack([taken, tag])
     return picture
 
 
 def _free_spot(
     box: np.ndarray, size: np.ndarray, tags: np.ndarray, boxes: np.ndarray, page: tuple[int, int]
-) -> np.ndarray:
-    """The place along a box's border where its tag hides the fewest tags and small objects."""
+) -> tuple[np.ndarray, float]:
+    """The place on a box's border where its tag hides the least, and how much it hides there."""
     (x1, y1, x2, y2), (width, height) = box, size
     corners = np.array(
         [(x, y) for y in (y1 - height, y2) for x in (x1, x2 - width)]
@@ -72,4 +76,6 @@ def _free_spot(
     spots = np.hstack([corners, corners + size])[:, None]
     hidden_tags = intersection(spots, tags).sum(axis=1) / size.prod()
     hidden_objects = (intersection(spots, boxes) / area(boxes).clip(min=1)).sum(axis=1)
-    return spots[np.argmin(4 * hidden_tags + hidden_objects + 0.02 * np.arange(len(spots))), 0]
+    hidden = 4 * hidden_tags + hidden_objects
+    best = np.argmin(hidden + 0.02 * np.arange(len(spots)))
+    return spots[best, 0], hidden[best]

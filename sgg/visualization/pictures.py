@@ -29,7 +29,10 @@ def require_graphviz() -> None:
 
 
 def write_pictures(
-    graphs: Iterable[SceneGraph], folder: Path, load_photo: PhotoLoader
+    graphs: Iterable[SceneGraph],
+    folder: Path,
+    load_photo: PhotoLoader,
+    max_edges: int | None = None,
 ) -> Iterator[Path]:
     """Write NAME.boxes.jpg and NAME.graph.{dot,svg,png} for each graph, yielding NAME's path."""
     require_graphviz()
@@ -38,7 +41,7 @@ def write_pictures(
         graph, name = job
         with atomic_file(folder / f"{name}.boxes.jpg") as file:
             overlay(graph, load_photo(graph)).save(file, "JPEG", quality=90, subsampling=0)
-        source = diagram(graph).source.encode()
+        source = diagram(graph, max_edges).source.encode()
         write_bytes(folder / f"{name}.graph.dot", source)
         with (
             atomic_path(folder / f"{name}.graph.svg") as svg,

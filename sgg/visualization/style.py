@@ -9,9 +9,11 @@ from sgg.core.graph import NO_SCORE
 MAX_LABEL_LENGTH = 60
 
 
-def colour(row: int) -> str:
+def colour(row: int, brightness: float = 1) -> str:
     """Light enough for black text; golden-ratio steps keep neighbouring rows apart."""
-    channels = colorsys.hsv_to_rgb((0.08 + row * 0.618034) % 1, (0.62, 0.42, 0.52)[row % 3], 1)
+    channels = colorsys.hsv_to_rgb(
+        (0.08 + row * 0.618034) % 1, (0.62, 0.42, 0.52)[row % 3], brightness
+    )
     return "#" + bytes(round(255 * channel) for channel in channels).hex()
 
 
