@@ -13,6 +13,7 @@ COMMANDS = {
     "convert": "write a data set in another format",
     "check": "count a data set and list its problems",
     "draw": "draw ground truth or predictions",
+    "align": "find the same objects across frames or views",
 }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sgg.core import SceneGraph
 from sgg.core.ragged import ranking
-from sgg.evaluation.matches import claim_greedily, match_graphs
+from sgg.evaluation.matches import claim_greedily, match_sets
 from sgg.evaluation.pairing import Pairing, scorable
 from sgg.evaluation.report import Report
 
@@ -23,7 +23,7 @@ def detection_report(truth: Iterable[SceneGraph], predictions: Iterable[SceneGra
         order = ranking(chunk.scores, chunk.object_starts)
         boxes, labels = chunk.boxes[order], chunk.labels[order]
         ranked = replace(chunk, boxes=boxes, relation_starts=np.zeros_like(chunk.relation_starts))
-        matches = match_graphs(ranked, true_chunk, THRESHOLDS[0], pad=0)[0]
+        matches = match_sets(ranked, true_chunk, THRESHOLDS[0], pad=0)[0]
         matches = matches.where(labels[matches.predicted] == true_chunk.labels[matches.true])
         correct = np.zeros((len(labels), len(THRESHOLDS)), dtype=bool)
         for column, threshold in enumerate(THRESHOLDS):

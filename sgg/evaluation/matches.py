@@ -51,7 +51,7 @@ def _padded_rows(starts: np.ndarray, images: np.ndarray) -> tuple[np.ndarray, np
     return (starts[images, None] + np.arange(counts.max())) * real, real
 
 
-def match_graphs(
+def match_sets(
     predicted: GraphSet, truth: GraphSet, threshold: float, pad: float, one_to_one: bool = False
 ) -> tuple[Matches, Matches]:
     """The objects whose boxes match, and the relations whose two ends do, whatever their labels.

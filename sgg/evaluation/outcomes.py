@@ -8,7 +8,7 @@ import numpy as np
 from sgg.core import GraphSet
 from sgg.core.boxes import enclosing
 from sgg.core.ragged import first_occurrences, kept_starts, owners, ranking
-from sgg.evaluation.matches import Matches, claim_greedily, match_graphs
+from sgg.evaluation.matches import Matches, claim_greedily, match_sets
 from sgg.evaluation.protocols import Protocol
 
 NEVER = np.iinfo(np.int32).max
@@ -53,7 +53,7 @@ def find_outcomes(
 ) -> Outcomes:
     """`truth` and `predicted` hold the same images in the same order, in one vocabulary."""
     truth, predicted = protocol.true_graphs(truth), protocol.ranked_predictions(predicted)
-    objects, relations = match_graphs(predicted, truth, threshold, PAD, protocol.one_to_one_objects)
+    objects, relations = match_sets(predicted, truth, threshold, PAD, protocol.one_to_one_objects)
 
     object_ranks = np.empty(len(predicted.boxes), dtype=int)
     object_ranks[ranking(predicted.scores, predicted.object_starts)] = _positions(
@@ -77,7 +77,7 @@ def find_outcomes(
     if protocol.pooled:
         offered, rank = free_rank, _best(claim_greedily(hits), free_ranks, count)
         top = free_ranks < largest_k
-        phrases = match_graphs(
+        phrases = match_sets(
             _phrases(predicted.filtered(relations=top)), _phrases(truth), threshold, PAD
         )[0]
         same = (triplets[top][phrases.predicted] == true_triplets[phrases.true]).all(axis=1)

@@ -1,7 +1,15 @@
 """All drawing."""
 
 from sgg.visualization.diagram import diagram
+from sgg.visualization.matchings import draw_matching
 from sgg.visualization.overlay import overlay
 from sgg.visualization.pictures import require_graphviz, side_by_side, write_pictures
 
-__all__ = ["diagram", "overlay", "require_graphviz", "side_by_side", "write_pictures"]
+__all__ = [
+    "diagram",
+    "draw_matching",
+    "overlay",
+    "require_graphviz",
+    "side_by_side",
+    "write_pictures",
+]

@@ -6,7 +6,7 @@ import graphviz
 import numpy as np
 
 from sgg.core import SceneGraph
-from sgg.visualization.style import colour, object_captions, shown, with_score
+from sgg.visualization.style import colour, object_captions, object_marks, shown, with_score
 
 FONT = "Helvetica,Arial,DejaVu Sans,sans-serif"
 LONERS_PER_ROW = 4
@@ -32,14 +32,17 @@ def diagram(graph: SceneGraph, max_edges: int | None = None) -> graphviz.Digraph
         dot.attr(label=f"{len(graph.relations)} of {total} relations", fontname=FONT)
     elif len(graph.boxes) == 0:
         dot.attr(label="no objects", fontname=FONT)
+    marks = object_marks(graph)
     for row, caption in enumerate(object_captions(graph)):
         label = _literal(with_score(caption, graph.scores[row], "\n"))
-        dot.node(f"n{row + 1}", label, fillcolor=colour(row), color="#333333")
+        dot.node(f"n{row + 1}", label, fillcolor=colour(marks[row]), color="#333333")
     for (subject, target, predicate), score in zip(
         graph.relations, graph.relation_scores, strict=True
     ):
         label = _literal(with_score(shown(graph.vocabulary.predicates[predicate]), score))
-        ink = colour(subject, brightness=0.5)  # shared by an edge and its label, to pair them
+        ink = colour(
+            marks[subject], brightness=0.5
+        )  # shared by an edge and its label, to pair them
         dot.edge(f"n{subject + 1}", f"n{target + 1}", label, color=ink, fontcolor=ink)
     # Unrelated objects go in rows, not one tall column. Graphviz's `pack` would drop edge labels.
     loners = np.setdiff1d(np.arange(len(graph.boxes)), graph.relations[:, :2]) + 1

@@ -10,7 +10,7 @@ from PIL import Image, ImageDraw, ImageFont
 from sgg.core import SceneGraph
 from sgg.core.boxes import area, intersection
 from sgg.core.masks import decode_mask
-from sgg.visualization.style import colour, object_captions
+from sgg.visualization.style import colour, object_captions, object_marks
 
 SIDE_RANGE = (900, 1600)  # of the longer side: captions need room, and huge pictures help nobody
 MASK_OPACITY = 140
@@ -39,25 +39,28 @@ def overlay(graph: SceneGraph, photo: Image.Image | None = None) -> Image.Image:
 
     corners = (graph.boxes * scale).clip(0, [width - 1, height - 1] * 2).reshape(-1, 2, 2)
     boxes = np.sort(corners, axis=1).reshape(-1, 4)
+    marks = object_marks(graph)
     largest_first = np.argsort(-area(boxes), kind="stable").tolist()
     for row in largest_first:
         if (mask := decode_mask(graph, row, size)) is not None:
             opacity = Image.fromarray(mask * np.uint8(MASK_OPACITY))
-            picture.paste(colour(row), mask=opacity.resize(picture.size, Image.Resampling.BILINEAR))
+            picture.paste(
+                colour(marks[row]), mask=opacity.resize(picture.size, Image.Resampling.BILINEAR)
+            )
     pen = ImageDraw.Draw(picture)
     for row in largest_first:
-        pen.rectangle(boxes[row].tolist(), outline=colour(row), width=max(2, width // 450))
+        pen.rectangle(boxes[row].tolist(), outline=colour(marks[row]), width=max(2, width // 450))
 
     font, captions = _font(max(width, height) // 64), object_captions(graph)
     taken = np.empty((0, 4))
     for row in reversed(largest_first):
         # Among crowded boxes the number alone must do; the diagram has the name.
-        for caption in captions[row], str(row + 1):
+        for caption in captions[row], str(marks[row] + 1):
             tag_size = np.array([font.getlength(caption) + 6, font.size + 4])
             tag, hidden = _free_spot(boxes[row], tag_size, taken, boxes, picture.size)
             if hidden < 0.5:
                 break
-        pen.rectangle(tag.tolist(), fill=colour(row))
+        pen.rectangle(tag.tolist(), fill=colour(marks[row]))
         pen.text((tag[0] + 3, tag[1] + 1), caption, fill="black", font=font)
         taken = np.vstack([taken, tag])
     return picture

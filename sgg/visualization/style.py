@@ -22,8 +22,17 @@ def shown(name: str) -> str:
     return name if len(name) <= MAX_LABEL_LENGTH else f"{name[: MAX_LABEL_LENGTH - 3]}..."
 
 
+def object_marks(graph: SceneGraph) -> list[int]:
+    """What numbers and colours each object: its row or, after `sgg align`, its track."""
+    rows = list(range(len(graph.boxes)))
+    tracks = [graph.extras.objects.get(row, {}).get("track") for row in rows]
+    usable = {track for track in tracks if type(track) is int and 0 <= track < 2**31}
+    return tracks if len(usable) == len(rows) else rows  # type: ignore[return-value]
+
+
 def object_captions(graph: SceneGraph) -> list[str]:
-    return [f"{row + 1} {shown(name)}" for row, name in enumerate(graph.label_names())]
+    names = map(shown, graph.label_names())
+    return [f"{mark + 1} {name}" for mark, name in zip(object_marks(graph), names, strict=True)]
 
 
 def with_score(caption: str, score: float, separator: str = " ") -> str:
