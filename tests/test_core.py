@@ -40,6 +40,8 @@ def test_the_confident_part_has_one_good_edge_between_two_objects():
     shown = graph.confident()
     assert shown.triplets() == [("cat", "on", "mat")]
     assert shown.scores.tolist() == [0.9, 0.3, 0.8]
+    graph.boxes[[0, 3]] = [0, 0, 9, 9]
+    assert graph.confident().scores.tolist() == [0.9, 0.3]
 
 
 def test_mirrored_names_are_found():

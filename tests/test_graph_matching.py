@@ -245,3 +245,10 @@ def test_the_picture_marks_right_and_wrong_matches():
     picture = draw_matching((image, image), (points, points), np.eye(2), np.diag([1, 0]))
     lines = [picture.getpixel((picture.width // 2, y)) for y in (120, 360)]
     assert lines == [ImageColor.getrgb(ink) for ink in (matchings.RIGHT, matchings.WRONG)]
+
+
+@pytest.mark.parametrize("solver", ["cao", "mgm_floyd"])
+def test_from_the_default_start_the_answers_are_those_of_pygmtools(solver):
+    matrices = dense_affinity(noisy_graphs(8, 7, 0.15)[0]).astype(float)
+    ours = {"cao": cao, "mgm_floyd": mgm_floyd}[solver](matrices)
+    assert np.array_equal(ours, getattr(pygmtools, solver)(matrices, backend="numpy"))

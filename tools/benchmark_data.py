@@ -95,7 +95,7 @@ def load_for_training(folder: Path) -> None:
     if Path("/proc/self/smaps_rollup").exists():
         sizes = DataLoader(
             graphs,  # type: ignore[arg-type, var-annotated]
-            batch_size=1000,
+            batch_size=8,
             num_workers=2,
             collate_fn=lambda _: private_megabytes(os.getpid()),
         )

@@ -8,11 +8,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from sgg.core.boxes import pairwise_iou
 from sgg.core.ragged import first_occurrences, ranking
 from sgg.core.vocabulary import Vocabulary
 
 # Ranks after every real score, and leaves NaN to mean that something went wrong.
 NO_SCORE = -np.inf
+DOUBLE_IOU = 0.8
 SPLITS = ("train", "val", "test")
 
 
@@ -140,7 +142,12 @@ class SceneGraph:
         A shown relation brings its ends along. Entries without a score are all kept, once each.
         Scores run lower on harder data, so `min_score` defaults to a quarter of the image's best.
         """
+        # Detectors give one thing two labels in two almost equal boxes; show the likelier.
+        outscored = self.scores[:, None] < self.scores
+        doubles = ((pairwise_iou(self.boxes, self.boxes) > DOUBLE_IOU) & outscored).any(axis=1)
+        doubles &= self.scores != NO_SCORE
         order = ranking(self.relation_scores, np.array([0, len(self.relations)]))
+        order = order[~doubles[self.relations[order, :2]].any(axis=1)]
         ends = np.sort(self.relations[order, :2], axis=1)
         scores = self.relation_scores[order]
         if min_score is None:
@@ -150,4 +157,4 @@ class SceneGraph:
         relations = np.concatenate([best, unscored])
         shown = (self.scores >= min_object_score) | (self.scores == NO_SCORE)
         shown[self.relations[relations, :2]] = True
-        return self.subgraph(np.flatnonzero(shown), relations)
+        return self.subgraph(np.flatnonzero(shown & ~doubles), relations)

@@ -90,17 +90,25 @@ class _Matchings:
         self.values = self.affinity.scores(*pairs, self.partners[pairs])
 
     def _start(self, caller: str, x0: Array | None) -> None:
+        """X_ij and X_ji may disagree at first. As in pygmtools, each serves until replaced."""
+        first, second = np.append(self.first, self.second), np.append(self.second, self.first)
         if x0 is None:
-            starts = solve_pairs(self.affinity, self.first, self.second, Settings())
+            starts = solve_pairs(self.affinity, first, second, Settings())
         else:
             given, shape = to_numpy(x0), (self.graphs, self.graphs, self.nodes, self.nodes)
             if given.shape != shape:
                 raise InputError(f"{caller}: x0 must have the shape {shape}, not {given.shape}")
             require_finite(caller, "x0", given)
-            parts = chunks(len(self.first), self.nodes**2)
-            starts = ((part, given[self.first[part], self.second[part]]) for part in parts)
+            parts = chunks(len(first), self.nodes**2)
+            starts = ((part, given[first[part], second[part]]) for part in parts)
         for part, soft in starts:
-            self._set(self.first[part], self.second[part], hungarian(soft).argmax(axis=2))
+            self.partners[first[part], second[part]] = hungarian(soft).argmax(axis=2)
+        self.symmetric = False
+
+    def _symmetrise(self) -> None:
+        if not self.symmetric and len(self.first):
+            self._set(self.first, self.second, self.partners[self.first, self.second])
+        self.symmetric = True
 
     def _set(self, first: np.ndarray, second: np.ndarray, partners: np.ndarray) -> None:
         self.partners[first, second] = partners
@@ -108,6 +116,7 @@ class _Matchings:
 
     def matrices(self) -> Array:
         """Smaller graphs were padded with nodes of no affinity, whose matches are now dropped."""
+        self._symmetrise()
         real = np.arange(self.nodes) < self.affinity.sizes[:, None]
         matched = self.partners[..., None] == np.arange(self.nodes)
         return like(matched & real[:, None, :, None] & real[None, :, None, :], self.example)
@@ -149,9 +158,9 @@ class _Matchings:
             differs = (self._composed(pairs, thirds)[:, 0] != current).any(axis=1)
             legs = pairs[differs | (self.first == thirds[0]) | (self.second == thirds[0])]
             pairs = pairs[differs]
-        if len(pairs) == 0:
-            return
-        estimates = self._pair_consistencies(legs) if weight and not self.in_place else None
+        estimates = (
+            self._pair_consistencies(legs) if weight and not self.in_place and len(pairs) else None
+        )
         waves = [pairs]
         if self.in_place and (weight or not one_third):
             # Pairs with equal i + j share no graph, so updating them together, in rising order,
@@ -163,8 +172,12 @@ class _Matchings:
             batches = self._batches(wave, self.graphs if weight and self.in_place else len(thirds))
             choices = [self._choose(batch, thirds, weight, scale, estimates) for batch in batches]
             for batch, (partners, values) in zip(batches, choices, strict=True):
-                self._set(self.first[batch], self.second[batch], partners)
+                first, second = self.first[batch], self.second[batch]
+                changed = (partners != self.partners[first, second]).any(axis=1)
+                self._set(first[changed], second[changed], partners[changed])
                 self.values[batch] = values
+        if not self.in_place:
+            self._symmetrise()
 
     def _choose(
         self,
