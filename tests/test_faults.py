@@ -7,12 +7,15 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, refused, succeeds
+from helpers import ROOT, refused, sgg, succeeds
 
 from sgg import read_graphs, write_graphs
 from sgg.modeling.detector import Detector
@@ -201,3 +204,20 @@ def test_data_order_covers_each_epoch_and_depends_only_on_the_step():
     assert list(Batches(groups, 4, range(4, 9))) == whole[4:] and whole[:3] != whole[3:6]
     halves = [Batches(groups, 4, range(9), rank=rank, world_size=2) for rank in (0, 1)]
     assert [first + second for first, second in zip(*halves, strict=True)] == whole
+
+
+def test_starting_weights_are_downloaded_once_and_a_failure_says_what_to_do(
+    trained, tiny, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    handler = partial(SimpleHTTPRequestHandler, directory=trained)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        start = *tiny, "SOLVER.MAX_ITER", 1, "DATASETS.TEST", "()", "MODEL.WEIGHTS"
+        address = f"http://127.0.0.1:{server.server_port}"
+        missing, first = (sgg(*start, f"{address}/{name}") for name in ("x.pkl", "model_final.pth"))
+        server.shutdown()
+    assert missing.status == 2 and "fetch it yourself" in missing.err
+    assert first.status == 0
+    assert "new layers in: none" in succeeds(*start, f"{address}/model_final.pth")
