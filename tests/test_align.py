@@ -53,3 +53,17 @@ def test_the_command_adds_tracks_and_changes_nothing_else(tmp_path):
     assert "part of the input" in refused("align", source, "--out", source)
     write_lines(source, [record("crowd", [cat] * 301)])
     assert "line 1: 301 objects" in refused("align", source, "--out", "out.jsonl")
+
+
+def test_unrelated_objects_share_no_track():
+    cat = SceneGraph(NAMES, [[10, 10, 60, 60]], [0], [], width=640, height=480)
+    dog = replace(cat, boxes=[[500, 400, 560, 460]], labels=[1])
+    assert tracks(align([cat] * 3 + [dog] * 3)) == [[0]] * 3 + [[1]] * 3
+
+
+def test_relations_that_are_mere_guesses_change_nothing():
+    random = np.random.default_rng(0)
+    graphs = [random_graph(random, str(i), 5, 0) for i in range(4)]
+    every_pair = [(s, o, 0) for s in range(5) for o in range(5)]
+    guessed = [replace(g, relations=every_pair, relation_scores=[0.001] * 25) for g in graphs]
+    assert tracks(align(guessed)) == tracks(align(graphs))

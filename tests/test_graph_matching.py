@@ -252,3 +252,34 @@ def test_from_the_default_start_the_answers_are_those_of_pygmtools(solver):
     matrices = dense_affinity(noisy_graphs(8, 7, 0.15)[0]).astype(float)
     ours = {"cao": cao, "mgm_floyd": mgm_floyd}[solver](matrices)
     assert np.array_equal(ours, getattr(pygmtools, solver)(matrices, backend="numpy"))
+
+
+def test_extreme_scores_for_staying_single():
+    scores = np.zeros((2, 1), np.float32), None, None, np.float32([2, 2]), np.float32([-2])
+    exact = pygmtools.sinkhorn(*(x if x is None else x.astype(float) for x in scores), tau=0.01)
+    assert sinkhorn(*scores, tau=0.01) == pytest.approx(exact, abs=1e-4)
+    for must in (-1e9, -np.inf):
+        crossed = np.float32([[0, 1], [1, 0]])
+        assert np.array_equal(hungarian(crossed, None, None, [must] * 2, [0, 0]), crossed)
+
+
+def test_further_arguments_may_be_of_another_kind_and_keep_their_gradient():
+    matrix, start = torch.rand(4, 4, dtype=torch.float64), torch.nn.Parameter(torch.rand(2, 2))
+    rrwm(matrix, 2, 2, x0=start, max_iter=1, beta=1)[0, 0].backward()
+    assert start.grad.any()
+    assert affinity_score(np.eye(2), matrix) == pytest.approx(matrix[::3, ::3].sum())
+    assert sinkhorn(torch.zeros(1, 1), None, None, np.zeros(1), np.zeros(1), max_iter=1) == 0.5
+
+
+def test_a_partial_matching_of_graphs_is_scored_as_given():
+    graphs, partial = noisy_graphs(2, 6, 0.01)[0], np.diag([1.0, 1, 1, 1, 0, 0])
+    expected = affinity_score(partial, dense_affinity(graphs)[0, 1])
+    assert affinity_score(partial, graphs) == pytest.approx(expected)
+
+
+def test_the_picture_refuses_transposed_points_and_soft_matchings():
+    images = [Image.new("L", (9, 9))] * 2
+    with pytest.raises(InputError, match=r"\(n, 2\)"):
+        draw_matching(images, np.ones((2, 2, 3)), np.eye(3))
+    with pytest.raises(InputError, match="0 or 1"):
+        draw_matching(images, np.ones((2, 3, 2)), np.eye(3) / 3)

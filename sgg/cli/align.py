@@ -17,7 +17,10 @@ def parse(arguments: list[str]) -> Namespace:
         metavar="N",
         help="compare each graph with the N before it (default: 10); for unordered views, all",
     )
-    return parser.parse_args(arguments)
+    options = parser.parse_args(arguments)
+    if options.out.suffix.lower() != ".jsonl":
+        parser.error(f"--out {options.out}: the name must end in .jsonl")
+    return options
 
 
 def run(options: Namespace) -> None:

@@ -130,6 +130,10 @@ class SceneGraph:
             extras=self.extras.select(objects, relations),
         )
 
+    def score_floor(self) -> float:
+        """Below this a relation is a guess. Scores run lower on harder data, so it is relative."""
+        return max(0.05, self.relation_scores.max(initial=0) / 4)
+
     def confident(
         self,
         *,
@@ -140,7 +144,7 @@ class SceneGraph:
         """The part worth showing: sure objects, and the best relation between any two objects.
 
         A shown relation brings its ends along. Entries without a score are all kept, once each.
-        Scores run lower on harder data, so `min_score` defaults to a quarter of the image's best.
+        `min_score` defaults to `score_floor()`.
         """
         # Detectors give one thing two labels in two almost equal boxes; show the likelier.
         outscored = self.scores[:, None] < self.scores
@@ -151,7 +155,7 @@ class SceneGraph:
         ends = np.sort(self.relations[order, :2], axis=1)
         scores = self.relation_scores[order]
         if min_score is None:
-            min_score = max(0.05, scores.max(initial=0) / 4)
+            min_score = self.score_floor()
         best = order[first_occurrences(*ends.T) & (scores >= min_score)][:max_relations]
         unscored = order[first_occurrences(*self.relations[order].T) & (scores == NO_SCORE)]
         relations = np.concatenate([best, unscored])

@@ -27,11 +27,11 @@ def beside(values: np.ndarray, example: Array) -> Array:
     return array_namespace(example).asarray(values, device=device(example))
 
 
-def like(values: np.ndarray, example: Array) -> Array:
-    """As `beside`, and with the type of `example` too."""
+def like(values: Array, example: Array) -> Array:
+    """As `beside`, and with the type of `example` too. A tensor keeps its gradient."""
     if is_torch_array(example):
-        return example.new_tensor(values)
-    return values.astype(np.asarray(example).dtype, copy=False)
+        return values.to(example) if is_torch_array(values) else example.new_tensor(values)
+    return to_numpy(values).astype(np.asarray(example).dtype, copy=False)
 
 
 def batched(caller: str, name: str, array: Array) -> Array:
@@ -53,7 +53,7 @@ def unmatch_scores(caller: str, scores: Array, *unmatch: Array | None) -> list[A
     if all(side is None for side in unmatch):
         return None
     batch, *lengths = scores.shape
-    sides = [as_floats(side) for side in unmatch if side is not None]
+    sides = [like(as_floats(side), scores) for side in unmatch if side is not None]
     shapes = [tuple(side.shape) if side.ndim == 2 else (1, *side.shape) for side in sides]
     if shapes != [(batch, length) for length in lengths]:
         raise InputError(

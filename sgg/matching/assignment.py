@@ -29,10 +29,13 @@ def hungarian(
     scores = batched("hungarian", "s", given)
     row_counts = sizes("hungarian", "n1", n1, len(scores), scores.shape[1])
     column_counts = sizes("hungarian", "n2", n2, len(scores), scores.shape[2])
-    if single := unmatch_scores("hungarian", scores, unmatch1, unmatch2):
+    exact = scores.astype(float)
+    if single := unmatch_scores("hungarian", exact, unmatch1, unmatch2):
+        # -inf means "match this if at all possible", and so does a score below any finite total.
+        largest = max(np.abs(part[np.isfinite(part)]).max(initial=1) for part in (exact, *single))
+        by_row, by_column = (side.clip(min=-4 * largest * sum(scores.shape[1:])) for side in single)
         # Only a match's gain over leaving both ends single counts, and no gain is no match.
-        gains = scores - to_numpy(single[0])[:, :, None] - to_numpy(single[1])[:, None, :]
-        scores = gains.clip(min=0)
+        scores = (exact - by_row[:, :, None] - by_column[:, None, :]).clip(min=0)
     assignment = np.zeros(scores.shape, dtype=bool)
     for index, (rows, columns) in enumerate(zip(row_counts, column_counts, strict=True)):
         try:

@@ -5,13 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from sgg.core import SceneGraph
+from sgg.core.graph import NO_SCORE
 from sgg.matching.assignment import hungarian
 from sgg.matching.graphs import Graph, laplacian_similarity
 
 NEIGHBOURS = 6
 # Evidence is in log-odds, so 0 means that a match is as likely as none.
 SAME_LABEL, OTHER_LABEL, SHARED_RELATION, MOST_FROM_RELATIONS = 1.5, -1.5, 2.5, 7.0
-PRIOR, MOST_DOUBT = -2.5, 4.0
+PRIOR, MOST_DOUBT = -2.0, 4.0
+# Some motion takes any one box onto any other, so the matches that a motion explains share a cost.
+MOTION_COST = 8.0
 FIRST_NOISE, LEAST_NOISE, MOST_NOISE = 0.25, 0.03, 0.6  # of a box's corners, over its size
 STIFFNESS = (0.5, 3.0, 0.0)  # against zoom, shear and shift
 TAIL = 8  # degrees of freedom of the noise, which keeps one odd box from counting too much
@@ -25,7 +28,9 @@ class View(NamedTuple):
     @classmethod
     def of(cls, graph: SceneGraph) -> "View":
         side = max(graph.width, graph.height) or max(graph.extent())
-        relations = np.unique(graph.relations, axis=0)
+        scores = graph.relation_scores
+        believed = (scores == NO_SCORE) | (scores >= graph.score_floor())
+        relations = np.unique(graph.relations[believed], axis=0)
         return cls(graph.boxes / side, graph.labels, relations[relations[:, 0] != relations[:, 1]])
 
     def graph(self) -> Graph:
@@ -109,7 +114,10 @@ def weigh(first: View, second: View, guess: np.ndarray) -> np.ndarray:
     moved, noise = np.stack([first.boxes, *proposals]), FIRST_NOISE
     options = fixed + _box_evidence(moved, second.boxes, FIRST_NOISE)
     gains = options.max(axis=2).clip(min=0).sum(axis=1)
-    evidence = options[gains.argmax()] + _relation_evidence(first, second, guess)
+    costs = MOTION_COST * (np.arange(len(moved)) > 0)
+    best = (gains - costs).argmax()
+    evidence = options[best] + _relation_evidence(first, second, guess)
+    evidence -= costs[best] / max(1, worthwhile_matches(evidence).sum())
     for _ in range(2):
         matched = worthwhile_matches(evidence)
         rows, columns = np.nonzero(matched)
@@ -119,7 +127,7 @@ def weigh(first: View, second: View, guess: np.ndarray) -> np.ndarray:
         misfit = np.abs(_residuals(moved[rows], second.boxes[columns]))
         noise = (len(rows) * 1.5 * np.median(misfit) + FIRST_NOISE) / len(rows)
         noise = np.clip(noise, LEAST_NOISE, MOST_NOISE)
-        boxes = _box_evidence(moved, second.boxes, noise)
+        boxes = _box_evidence(moved, second.boxes, noise) - MOTION_COST / len(rows)
         evidence = fixed + boxes + _relation_evidence(first, second, matched)
     # Views that fit badly, such as far-apart frames, must not outvote a clear match next door.
     return evidence.clip(min=-MOST_DOUBT) * (LEAST_NOISE / noise) ** 2

@@ -74,9 +74,7 @@ def rrwm(
     rows, columns = sizes("rrwm", "n1", n1, batch, height), sizes("rrwm", "n2", n2, batch, width)
     start = like(_uniform(rows, columns, height, width, float), matrices)
     if x0 is not None:
-        start = _start(x0, start.shape)
-        on_same_side = type(start) is type(matrices) and start.dtype == matrices.dtype
-        start = start if on_same_side else like(to_numpy(start), matrices)
+        start = like(_start(x0, start.shape), matrices)
     walk = dense_walk("rrwm", matrices, sparsify=not getattr(start, "requires_grad", False))
     soft = _solve(walk, start, rows, columns, settings)
     return soft if given.ndim == 3 else soft[0]

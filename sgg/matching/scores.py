@@ -1,13 +1,13 @@
 """How good a matching is."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from sgg.core import InputError
 from sgg.core.boxes import Array
-from sgg.matching.arrays import as_floats, to_numpy
-from sgg.matching.assignment import hungarian
+from sgg.matching.affinity import chunks
+from sgg.matching.arrays import as_floats, like, to_numpy
 from sgg.matching.graphs import as_affinity
+from sgg.matching.random_walk import BATCH_CELLS
 
 
 def accuracy(x: Array, truth: Array) -> float:
@@ -43,8 +43,7 @@ def affinity_score(x: Array, K: Array) -> Array:  # noqa: N803
                 f"affinity_score: K of shape {tuple(matrices.shape)} does not fit "
                 f"x of shape {tuple(matchings.shape)}"
             )
-        vectors = matchings.mT.reshape(*matchings.shape[:-2], 1, side)
-        vectors = array_namespace(matrices).astype(vectors, matrices.dtype)
+        vectors = like(matchings.mT.reshape(*matchings.shape[:-2], 1, side), matrices)
         return (vectors @ matrices @ vectors.mT)[..., 0, 0]
     given, m, n = to_numpy(x), len(graphs.sizes), graphs.nodes
     if given.shape not in ((m, m, n, n), tuple(graphs.sizes) * (m == 2)):
@@ -52,7 +51,9 @@ def affinity_score(x: Array, K: Array) -> Array:  # noqa: N803
     first, second = np.indices((m, m)).reshape(2, -1) if given.ndim == 4 else np.array([[0], [1]])
     padded = np.zeros((len(first), n, n), np.float32)
     padded[:, : given.shape[-2], : given.shape[-1]] = given.reshape(len(first), *given.shape[-2:])
-    if (padded.sum(axis=(1, 2)) != np.minimum(graphs.sizes[first], graphs.sizes[second])).any():
-        raise InputError("affinity_score: with graphs, x must match every node of the smaller one")
-    partners = hungarian(padded).argmax(axis=2) if n else np.empty((len(first), 0), int)
-    return graphs.scores(first, second, partners).reshape(given.shape[:-2])[()]
+    vectors, scores = padded.mT.reshape(len(first), n * n), np.zeros(len(first))
+    for part in chunks(len(first), graphs.cells(), BATCH_CELLS):
+        scores[part] = (vectors[part] * graphs.walk(first[part], second[part])(vectors[part])).sum(
+            1
+        )
+    return scores.reshape(given.shape[:-2])[()]

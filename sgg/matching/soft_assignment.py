@@ -12,7 +12,7 @@ from sgg.matching.arrays import as_floats, batched, beside, like, sizes, unmatch
 DUMMY_SCORE = -100.0
 # Plain division is far cheaper than log-sum-exp. It is safe once rows and columns have each been
 # normalised in the log domain, provided that what has underflowed is recomputed now and then.
-LOG_DOMAIN_STEPS = 3
+LOG_DOMAIN_STEPS = 4
 REFRESH_PERIOD = 10
 
 

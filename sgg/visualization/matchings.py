@@ -21,10 +21,13 @@ def draw_matching(
     truth: Array | None = None,
 ) -> Image.Image:
     """`points` are [n, 2] in each image's pixels. With `truth`, lines are green or red."""
-    matched, keypoints = to_numpy(matching), [to_numpy(own).reshape(-1, 2) for own in points]
+    keypoints = [to_numpy(own) for own in points]
+    if any(own.shape[1:] != (2,) or not np.isfinite(own).all() for own in keypoints):
+        raise InputError("draw_matching: each image's points must be finite, of shape (n, 2)")
     shape = len(keypoints[0]), len(keypoints[1])
-    if matched.shape != shape or (truth is not None and tuple(truth.shape) != shape):
-        raise InputError(f"draw_matching: a matching of these points must have the shape {shape}")
+    matched, correct = to_numpy(matching), to_numpy(matching if truth is None else truth)
+    if any(own.shape != shape or not np.isin(own, [0, 1]).all() for own in (matched, correct)):
+        raise InputError(f"draw_matching: a matching must be 0 or 1, of shape {shape}")
     widths = [max(1, round(image.width * HEIGHT / image.height)) for image in images]
     picture = Image.new("RGB", (sum(widths) + GAP, HEIGHT), "white")
     for side, (image, left) in enumerate(zip(images, (0, widths[0] + GAP), strict=True)):
@@ -33,9 +36,9 @@ def draw_matching(
     pen = ImageDraw.Draw(picture)
     for x, y in np.concatenate(keypoints).tolist():
         pen.circle((x, y), RADIUS, fill="white", outline="black")
-    for row, column in np.argwhere(matched > 0.5).tolist():
+    for row, column in np.argwhere(matched).tolist():
         ends = [tuple(keypoints[0][row]), tuple(keypoints[1][column])]
-        ink = colour(row) if truth is None else RIGHT if truth[row, column] else WRONG
+        ink = colour(row) if truth is None else RIGHT if correct[row, column] else WRONG
         pen.line(ends, fill=ink, width=2)
         for end in ends:
             pen.circle(end, RADIUS, fill=colour(row), outline="black")
