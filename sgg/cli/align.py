@@ -24,15 +24,13 @@ def parse(arguments: list[str]) -> Namespace:
 
 
 def run(options: Namespace) -> None:
-    from sgg.core import InputError
     from sgg.core.errors import counted
     from sgg.formats import read_graphs, write_graphs
     from sgg.matching import align
 
     refuse_to_overwrite(options.out, options.source)
     graphs = read_graphs(options.source, options.split)
-    if len(graphs) == 0:
-        raise InputError(f"{graphs.source}: holds no graph")
+    graphs.require_graphs()
     aligned = align(graphs, options.window)
     write_graphs(options.out, aligned)
     tracks = {keys["track"] for graph in aligned for keys in graph.extras.objects.values()}

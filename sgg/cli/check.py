@@ -25,8 +25,7 @@ def run(options: Namespace) -> None:
     every_fatal = []
     for number, part in enumerate(find_parts(path, split)):
         graphs = read_part(part, split)
-        if len(graphs) == 0:
-            raise InputError(f"{graphs.source}: holds no graph")
+        graphs.require_graphs()
         fatal = [*fatal_problems(graphs), *repeated_ids(graphs), *box_format_problems(graphs)]
         every_fatal += fatal
         problems = [*fatal, *flaws(graphs, with_photos=not options.skip_photos)]

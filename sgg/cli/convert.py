@@ -23,7 +23,6 @@ def parse(arguments: list[str]) -> Namespace:
 
 
 def run(options: Namespace) -> None:
-    from sgg.core import InputError
     from sgg.core.errors import counted
     from sgg.formats import read_graphs, write_graphs
     from sgg.formats.sources import parse_source
@@ -31,8 +30,7 @@ def run(options: Namespace) -> None:
 
     refuse_to_overwrite(options.out, options.source)
     graphs = read_graphs(options.source, options.split)
-    if len(graphs) == 0:
-        raise InputError(f"{graphs.source}: holds no graph")
+    graphs.require_graphs()
     if options.top_objects or options.top_predicates:
         graphs = graphs.commonest(options.top_objects, options.top_predicates)
     if options.out.suffix.lower() == ".h5":

@@ -33,8 +33,7 @@ def run(options: Namespace) -> None:
     from sgg.visualization import write_pictures
 
     graphs, causes = read_graphs(options.source, options.split)[: options.limit], []
-    if len(graphs) == 0:
-        raise InputError(f"{graphs.source}: holds no graph")
+    graphs.require_graphs()
 
     def photo_or_none(graph: SceneGraph) -> Image.Image | None:
         try:

@@ -163,6 +163,10 @@ class GraphSet(Sequence[SceneGraph]):
             return f"{self.source}, line {self.lines[index]}"
         return f"{self.source}, image {self.ids[index] or index!r}"
 
+    def require_graphs(self) -> None:
+        if len(self) == 0:
+            raise InputError(f"{self.source}: holds no graph")
+
     def census(self) -> str:
         classes, predicates = len(np.unique(self.labels)), len(np.unique(self.relations[:, 2]))
         return (

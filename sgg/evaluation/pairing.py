@@ -18,8 +18,7 @@ FEW_PREDICATES = 3
 
 def scorable(graphs: Iterable[SceneGraph], name: str) -> GraphSet:
     checked = validate(GraphSet.of(graphs, name))
-    if len(checked) == 0:
-        raise InputError(f"{checked.source}: holds no graph")
+    checked.require_graphs()
     for index in np.flatnonzero(checked.ids == "").tolist():
         raise InputError(f"{checked.place(index)}: no `id` or `image` to join it by")
     for problem in (*repeated_ids(checked), *box_format_problems(checked)):
