@@ -1,6 +1,6 @@
 """Faults in a set of graphs, found by column."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -55,9 +55,13 @@ def fatal_problems(graphs: GraphSet) -> Iterator[Problem]:
             yield Problem("dangling index", place, detail)
 
 
-def validate(graphs: GraphSet) -> GraphSet:
-    for problem in fatal_problems(graphs):
+def refuse_any(problems: Iterable[Problem]) -> None:
+    for problem in problems:
         raise InputError(str(problem))
+
+
+def validate(graphs: GraphSet) -> GraphSet:
+    refuse_any(fatal_problems(graphs))
     return graphs
 
 

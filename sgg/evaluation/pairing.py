@@ -8,7 +8,7 @@ import numpy as np
 from sgg.core import GraphSet, InputError, SceneGraph
 from sgg.core.errors import counted
 from sgg.core.ragged import starts_of
-from sgg.core.validation import box_format_problems, repeated_ids, validate
+from sgg.core.validation import box_format_problems, refuse_any, repeated_ids, validate
 from sgg.core.vocabulary import lookup
 
 CHUNK = 2048  # images worked on at once, which keeps time linear and memory flat
@@ -21,8 +21,8 @@ def scorable(graphs: Iterable[SceneGraph], name: str) -> GraphSet:
     checked.require_graphs()
     for index in np.flatnonzero(checked.ids == "").tolist():
         raise InputError(f"{checked.place(index)}: no `id` or `image` to join it by")
-    for problem in (*repeated_ids(checked), *box_format_problems(checked)):
-        raise InputError(str(problem))
+    refuse_any(repeated_ids(checked))
+    refuse_any(box_format_problems(checked))
     return checked
 
 

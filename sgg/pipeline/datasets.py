@@ -16,7 +16,13 @@ from sgg.core.errors import counted
 from sgg.core.graph import locate
 from sgg.core.images import load_photo
 from sgg.core.ragged import row_keys
-from sgg.core.validation import box_format_problems, empty_boxes, repeated_ids, self_relations
+from sgg.core.validation import (
+    box_format_problems,
+    empty_boxes,
+    refuse_any,
+    repeated_ids,
+    self_relations,
+)
 from sgg.core.vocabulary import lookup
 from sgg.formats import load_dataset
 from sgg.training.checkpoint import Checkpoint
@@ -70,8 +76,7 @@ def load_split(cfg: CfgNode, split: str, workspace: Path) -> GraphSet:
     graphs = parts[0] if len(parts) == 1 else GraphSet.of(chain(*parts), " + ".join(names))
     if len(graphs.boxes) == 0:
         raise InputError(f"{graphs.source}: no objects, so it cannot serve as {key}")
-    for problem in box_format_problems(graphs):
-        raise InputError(str(problem))
+    refuse_any(box_format_problems(graphs))
     return graphs
 
 
@@ -139,8 +144,7 @@ def scoring_set(
     graphs = load_split(cfg, split, workspace)
     if limit is not None:
         graphs = graphs[:limit]
-    for problem in repeated_ids(graphs):
-        raise InputError(str(problem))
+    refuse_any(repeated_ids(graphs))
     missing_photos(graphs)
     kinds = {"objects": "object classes"}
     if cfg.MODEL.TRAINING != "detector":

@@ -48,7 +48,8 @@ class Scorer:
         distributed.barrier()  # the last one: drawing may outlast any timeout
         if not distributed.is_main():
             return
-        reports = self._reports(folder, tasks)
+        detected = self._read(folder, "sgdet")
+        reports = self._reports(folder, tasks, detected)
         for report in reports.values():
             report.notes += self.notes
         write_json(
@@ -57,13 +58,11 @@ class Scorer:
         sections = (f"## {task}\n\n{report.markdown()}" for task, report in reports.items())
         write_bytes(folder / REPORT_FILE, "\n".join(sections).encode())
         if "sgdet" in reports:
-            imp = evaluate(
-                self.truth, self._read(folder, "sgdet"), "imp", task="sgdet", resamples=0
-            )
+            imp = evaluate(self.truth, detected, "imp", task="sgdet", resamples=0)
             logger.info("%s\n%s", recall_lines(reports["sgdet"], "motif"), recall_lines(imp, "IMP"))
         logger.info("\n%s\n\nThe full report is %s", summary(reports), folder / REPORT_FILE)
         if visualize:
-            self._draw(folder)
+            self._draw(folder, detected)
 
     def validate(self, folder: Path) -> dict[str, float]:
         """The score that picks the best checkpoint comes first."""
@@ -72,7 +71,8 @@ class Scorer:
             self._write_predictions(Path(scratch), tasks)
             if not distributed.is_main():
                 return {}
-            reports = self._reports(Path(scratch), tasks, resamples=0)
+            detected = self._read(Path(scratch), "sgdet")
+            reports = self._reports(Path(scratch), tasks, detected, resamples=0)
         return {
             f"{task} {name}": report.metrics[name]
             for task, report in reports.items()
@@ -114,19 +114,18 @@ class Scorer:
         return graphs.with_vocabulary(self.priors.vocabulary.merged(graphs.vocabulary))
 
     def _reports(
-        self, folder: Path, tasks: tuple[str, ...], resamples: int = 1000
+        self, folder: Path, tasks: tuple[str, ...], detected: GraphSet, resamples: int = 1000
     ) -> dict[str, Report]:
         """Scored from the files, so that `sgg evaluate` gives the very same figures."""
         seen, reports = self.priors.seen_triplets(), {}
         for task in tasks if self.model.relations is not None else ():
-            predictions = self._read(folder, task)
+            predictions = detected if task == "sgdet" else self._read(folder, task)
             reports[task] = evaluate(
                 self.truth, predictions, train=seen, task=task, resamples=resamples
             )
-        return reports | {"detection": detection_report(self.truth, self._read(folder, "sgdet"))}
+        return reports | {"detection": detection_report(self.truth, detected)}
 
-    def _draw(self, folder: Path) -> None:
-        predictions = self._read(folder, "sgdet")
+    def _draw(self, folder: Path, predictions: GraphSet) -> None:
         progress = Progress("drawing image", len(predictions))
         shown = (graph.confident() for graph in predictions)
         for done, _ in enumerate(write_pictures(shown, folder / PICTURE_FOLDER, load_photo), 1):
