@@ -10,4 +10,4 @@ dependencies:
   - graphviz
   - pip
   - pip:
-      - -e .[timm,dev]
+      - -e .[timm,predict,correspondence,dev]

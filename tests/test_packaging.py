@@ -29,7 +29,8 @@ def test_the_wheel_holds_everything_and_trains_from_any_folder(tmp_path, tiny):
     with zipfile.ZipFile(next(tmp_path.glob("graph_rcnn_sgg-*.whl"))) as wheel:
         packed = {name for name in wheel.namelist() if name.startswith("sgg/")}
         wheel.extractall(tmp_path / "site")
-    modules = {str(path.relative_to(ROOT)) for path in ROOT.glob("sgg/**/*.py")}
+    files = (path for path in ROOT.glob("sgg/**/*.*") if "__pycache__" not in path.parts)
+    modules = {str(path.relative_to(ROOT)) for path in files}
     assert packed == modules | {f"sgg/configs/{path.name}" for path in ROOT.glob("configs/*.yaml")}
     assert "sgg = sgg.cli:main" in next(tmp_path.glob("site/*/entry_points.txt")).read_text()
 

@@ -1,0 +1,1 @@
+"""Chirality-equivariant layers."""

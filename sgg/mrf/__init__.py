@@ -1,0 +1,1 @@
+"""Binary Markov random fields."""
