@@ -1,0 +1,93 @@
+"""Equivariant linear maps: one block for the even numbers and one for the odd."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from sgg.chiral.symmetry import Grouping, Symmetry
+from sgg.core.errors import InputError
+
+THREE_JOINTS = ((1, 1, 1), (1, 1, 1))
+
+
+def symmetries(
+    sizes: tuple[int, int], sym_groupings: Sequence[Grouping], neg_dims: tuple[int, int]
+) -> tuple[Symmetry, Symmetry]:
+    if len(sym_groupings) != 2:
+        raise InputError(f"sym_groupings is the input's and the output's, not {sym_groupings}")
+    source, target = map(Symmetry, sizes, sym_groupings, neg_dims)
+    return source, target
+
+
+class BlockDiagonal(nn.Module):
+    """The weights that linear layers and convolutions share. Only even outputs have a bias."""
+
+    def __init__(
+        self, source: Symmetry, target: Symmetry, bias: bool, kernel: tuple[int, ...] = ()
+    ) -> None:
+        super().__init__()
+        self.mirror_in, self.mirror_out = source, target
+        self.even_weight = _parameter(target.even, source.even, *kernel)
+        self.odd_weight = _parameter(target.odd, source.odd, *kernel)
+        self.even_bias = _parameter(target.even) if bias else None
+        self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Outputs start with the variance that torch's own layers give them."""
+        for weight in (self.even_weight, self.odd_weight):
+            if weight.numel():
+                bound = 1 / math.sqrt(weight[0].numel())
+                weight.uniform_(-bound, bound)
+                # Sums and differences of two joints have twice a joint's variance.
+                weight[: self.mirror_out.side] /= math.sqrt(2)
+                weight[:, : self.mirror_in.side] /= math.sqrt(2)
+        if self.even_bias is not None:
+            bound = 1 / math.sqrt(self.mirror_in.features * math.prod(self.even_weight.shape[2:]))
+            self.even_bias.uniform_(-bound, bound)
+
+    def dense_weight(self) -> Tensor:
+        """The weight with which torch's own layer gives the same result. It keeps its gradient."""
+        even, odd, source = self.even_weight, self.odd_weight, self.mirror_in
+
+        def zeros(like: Tensor, columns: int) -> Tensor:
+            return like.new_zeros(len(like), columns, *like.shape[2:])
+
+        even_rows = source.merge(even, zeros(even, source.odd), dim=1)
+        odd_rows = source.merge(zeros(odd, source.even), odd, dim=1)
+        return self.mirror_out.merge(even_rows, odd_rows, dim=0)
+
+    def dense_bias(self) -> Tensor | None:
+        if self.even_bias is None:
+            return None
+        return self.mirror_out.merge(self.even_bias, self.even_bias.new_zeros(self.mirror_out.odd))
+
+
+class ChiralLinear(BlockDiagonal):
+    """`nn.Linear` such that mirroring the input mirrors the output, at half the cost."""
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        sym_groupings: Sequence[Grouping] = THREE_JOINTS,
+        neg_dim_in: int = 1,
+        neg_dim_out: int = 1,
+        *,
+        bias: bool = True,
+    ) -> None:
+        sizes = self.in_features, self.out_features = in_features, out_features
+        super().__init__(*symmetries(sizes, sym_groupings, (neg_dim_in, neg_dim_out)), bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        even, odd = self.mirror_in.split(x)
+        even, odd = F.linear(even, self.even_weight, self.even_bias), F.linear(odd, self.odd_weight)
+        return self.mirror_out.merge(even, odd)
+
+
+def _parameter(*shape: int) -> nn.Parameter:
+    # An empty block would never get a gradient, which distributed training waits for.
+    return nn.Parameter(torch.empty(shape), requires_grad=0 not in shape)
