@@ -1,11 +1,13 @@
 """All drawing."""
 
 from sgg.visualization.diagram import diagram
+from sgg.visualization.gallery import Gallery
 from sgg.visualization.matchings import draw_matching
 from sgg.visualization.overlay import overlay
 from sgg.visualization.pictures import require_graphviz, side_by_side, write_pictures
 
 __all__ = [
+    "Gallery",
     "diagram",
     "draw_matching",
     "overlay",
