@@ -30,9 +30,9 @@ class BlockDiagonal(nn.Module):
     ) -> None:
         super().__init__()
         self.mirror_in, self.mirror_out = source, target
-        self.even_weight = _parameter(target.even, source.even, *kernel)
-        self.odd_weight = _parameter(target.odd, source.odd, *kernel)
-        self.even_bias = _parameter(target.even) if bias else None
+        self.even_weight = parameter(target.even, source.even, *kernel)
+        self.odd_weight = parameter(target.odd, source.odd, *kernel)
+        self.even_bias = parameter(target.even) if bias else None
         self.reset_parameters()
 
     @torch.no_grad()
@@ -61,9 +61,7 @@ class BlockDiagonal(nn.Module):
         return self.mirror_out.merge(even_rows, odd_rows, dim=0)
 
     def dense_bias(self) -> Tensor | None:
-        if self.even_bias is None:
-            return None
-        return self.mirror_out.merge(self.even_bias, self.even_bias.new_zeros(self.mirror_out.odd))
+        return None if self.even_bias is None else self.mirror_out.invariant(self.even_bias)
 
 
 class ChiralLinear(BlockDiagonal):
@@ -88,6 +86,37 @@ class ChiralLinear(BlockDiagonal):
         return self.mirror_out.merge(even, odd)
 
 
-def _parameter(*shape: int) -> nn.Parameter:
-    # An empty block would never get a gradient, which distributed training waits for.
-    return nn.Parameter(torch.empty(shape), requires_grad=0 not in shape)
+class ChiralConv1d(BlockDiagonal):
+    """`nn.Conv1d` over [batch, channels, time], where the channels are the joints."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int,
+        sym_groupings: Sequence[Grouping] = THREE_JOINTS,
+        neg_dim_in: int = 1,
+        neg_dim_out: int = 1,
+        *,
+        stride: int = 1,
+        padding: int | str = 0,
+        dilation: int = 1,
+        bias: bool = True,
+    ) -> None:
+        sides = symmetries((in_channels, out_channels), sym_groupings, (neg_dim_in, neg_dim_out))
+        super().__init__(*sides, bias, (kernel_size,))
+        self.stride, self.padding, self.dilation = stride, padding, dilation
+
+    def forward(self, x: Tensor) -> Tensor:
+        steps = self.stride, self.padding, self.dilation
+        if self.even_weight.numel() == 0 or self.odd_weight.numel() == 0:
+            self.mirror_in.require_fit(x, -2)  # torch cannot convolve with an empty block
+            return F.conv1d(x, self.dense_weight(), self.dense_bias(), *steps)
+        even, odd = self.mirror_in.split(x, -2)
+        even = F.conv1d(even, self.even_weight, self.even_bias, *steps)
+        return self.mirror_out.merge(even, F.conv1d(odd, self.odd_weight, None, *steps), -2)
+
+
+def parameter(*shape: int) -> Tensor:
+    """Zeros to learn. An empty block has nothing to learn, so optimisers never see it."""
+    return nn.Buffer(torch.zeros(shape)) if 0 in shape else nn.Parameter(torch.zeros(shape))

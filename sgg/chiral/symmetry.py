@@ -59,15 +59,24 @@ class Symmetry(nn.Module):
         centre = self._join_centre(even_centre, odd_centre, dim)
         return torch.cat([sums + differences, right, centre], dim)
 
-    def _limbs(self, x: Tensor, dim: int) -> tuple[Tensor, ...]:
+    def invariant(self, even: Tensor, dim: int = -1) -> Tensor:
+        """The vector with these even numbers that is its own mirror image."""
+        shape = list(even.shape)
+        shape[dim] = self.odd
+        return self.merge(even, even.new_zeros(shape), dim)
+
+    def require_fit(self, x: Tensor, dim: int) -> None:
         if not -x.ndim <= dim < x.ndim or x.shape[dim] != self.features:
             raise InputError(
                 f"expected {self.features} features in dimension {dim}, not {tuple(x.shape)}"
             )
+
+    def _limbs(self, x: Tensor, dim: int) -> tuple[Tensor, ...]:
+        self.require_fit(x, dim)
         return x.split([self.side, self.side, self.features - 2 * self.side], dim)
 
     def _signs_for(self, x: Tensor, dim: int) -> Tensor:
-        return self.signs.to(x).view(self.side, *[1] * (x.ndim - 1 - dim % x.ndim))
+        return along(self.signs.to(x), x, dim)
 
     def _part_centre(self, centre: Tensor, dim: int) -> tuple[Tensor, Tensor]:
         dim %= centre.ndim
@@ -87,6 +96,11 @@ def chiral_transform(
 ) -> Tensor:
     """The mirror image of `x`: left and right joints swapped, and `neg_dim` coordinates negated."""
     return Symmetry(x.shape[dim], grouping, neg_dim)(x, dim)
+
+
+def along(vector: Tensor, x: Tensor, dim: int) -> Tensor:
+    """`vector`, shaped to broadcast along one dimension of `x`."""
+    return vector.view(len(vector), *[1] * (x.ndim - 1 - dim % x.ndim))
 
 
 def _check(features: int, grouping: Grouping, neg_dim: int) -> None:
