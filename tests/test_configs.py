@@ -22,7 +22,9 @@ SMALL = {
     "MODEL.RPN.POST_NMS_TOPK_TEST": 4,
 }
 CONFIGS = [
-    (path.name, {}) for path in sorted(ROOT.glob("configs/*.yaml")) if "base" not in path.name
+    (path.name, {})
+    for path in sorted(ROOT.glob("configs/*.yaml"))
+    if not path.name.startswith(("base", "correspondence"))
 ]
 OTHER_DETECTORS = [
     ("sgg_res101_joint.yaml", {"MODEL.RESNETS.DEPTH": 50, "MODEL.MASK_ON": True}),

@@ -14,6 +14,7 @@ COMMANDS = {
     "check": "count a data set and list its problems",
     "draw": "draw ground truth or predictions",
     "align": "find the same objects across frames or views",
+    "transfer": "carry keypoints, a mask or parts to other photos",
 }
 
 

@@ -24,6 +24,7 @@ def parse(arguments: list[str]) -> Namespace:
     )
     add("--visualize", action="store_true", help="draw each test image and its graph")
     add("--algorithm", metavar="NAME", help="the relation head (default: sg_grcnn)")
+    add("--use_freq_prior", action="store_true", help="score with the frequency table alone")
     add("--batchsize", type=positive, metavar="N", help="images per step, over all processes")
     add("--instance", type=int, default=-1, metavar="N", help="score only the first N images")
     add("--session", metavar="N", help="a suffix for the run's folder")
@@ -76,20 +77,31 @@ def run(options: Namespace) -> None:
     warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
+    from sgg.core import InputError
+    from sgg.correspondence.models import ARCHITECTURE
+    from sgg.training.config import find_config, written_value
+    from sgg.training.request import RunRequest
+
+    asked = {
+        "config_file": options.config_file,
+        "overrides": dict(zip(options.overrides[::2], options.overrides[1::2], strict=True)),
+        "batch_size": options.batchsize,
+        "instances": options.instance if options.instance > 0 else None,
+        "session": options.session,
+        "resume": options.resume is not None,
+        "resume_step": None if options.resume in (None, LAST) else int(options.resume),
+        "inference": options.inference,
+        "visualize": options.visualize,
+    }
+    if written_value(find_config(options.config_file), "MODEL.META_ARCHITECTURE") == ARCHITECTURE:
+        from sgg.correspondence.run import run as run_correspondence
+
+        if options.algorithm is not None:
+            raise InputError(f"{options.config_file}: has no relation head for --algorithm")
+        run_correspondence(RunRequest(**asked))
+        return
+
     from sgg.pipeline.request import Request
     from sgg.pipeline.run import run as run_request
 
-    run_request(
-        Request(
-            config_file=options.config_file,
-            overrides=dict(zip(options.overrides[::2], options.overrides[1::2], strict=True)),
-            algorithm=options.algorithm,
-            batch_size=options.batchsize,
-            instances=options.instance if options.instance > 0 else None,
-            session=options.session,
-            resume=options.resume is not None,
-            resume_step=None if options.resume in (None, LAST) else int(options.resume),
-            inference=options.inference,
-            visualize=options.visualize,
-        )
-    )
+    run_request(Request(**asked, algorithm=options.algorithm))

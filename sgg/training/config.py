@@ -50,10 +50,16 @@ def find_config(name: str, beside: Path = Path()) -> Path:
 
 def load_config(defaults: CfgNode, path: Path, overrides: Overrides = ()) -> CfgNode:
     cfg = defaults.clone()
-    _merge_file(cfg, path, depth=0)
+    for key, value, place in _settings(path):
+        assign(cfg, key, value, place)
     for key, value in overrides:
         assign(cfg, key, value, "command line")
     return cfg
+
+
+def written_value(path: Path, wanted: str) -> Any:
+    """What a config file sets a key to, if anything, before it is known which keys it may have."""
+    return {key.upper(): value for key, value, _ in _settings(path)}.get(wanted)
 
 
 def flatten(node: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -116,7 +122,8 @@ def _parsed_list(text: str) -> Any:
         return [item.strip() for item in text.strip()[1:-1].split(",") if item.strip()]
 
 
-def _merge_file(cfg: CfgNode, path: Path, depth: int) -> None:
+def _settings(path: Path, depth: int = 0) -> Iterator[tuple[str, Any, str]]:
+    """A file's entries, after those of its _BASE_ files."""
     if depth > MAX_BASE_DEPTH:
         raise InputError(f"{path}: _BASE_ files form a loop, or nest over {MAX_BASE_DEPTH} deep")
     with reading(path), path.open(encoding="utf-8-sig") as file:
@@ -133,10 +140,10 @@ def _merge_file(cfg: CfgNode, path: Path, depth: int) -> None:
         raise InputError(f"{path}: not a YAML config") from error
     for key, value, place in sorted(entries, key=lambda entry: entry[0] != "_BASE_"):
         if key != "_BASE_":
-            assign(cfg, key, value, place)
+            yield key, value, place
             continue
         for base in value if isinstance(value, list) else [value]:
-            _merge_file(cfg, find_config(str(base), path.parent), depth + 1)
+            yield from _settings(find_config(str(base), path.parent), depth + 1)
 
 
 def _entries(

@@ -12,8 +12,9 @@ import yaml
 from filelock import FileLock, Timeout
 
 from sgg.core import InputError
-from sgg.core.files import reading
+from sgg.core.files import reading, write_bytes
 from sgg.training import distributed
+from sgg.training.checkpoint import Checkpoint
 from sgg.training.progress import logging_to
 
 logger = logging.getLogger(__name__)
@@ -75,6 +76,26 @@ class RunFolder:
         if self.final.exists():
             return self.final
         return self.checkpoint(steps[-1]) if (steps := self.steps()) else None
+
+    def resume_point(self, step: int | None) -> Checkpoint | None:
+        """That step's checkpoint, or the last; None if the run stopped before its first."""
+        if step is not None:
+            return Checkpoint.load(self.require_step(step))
+        if not (steps := self.steps()) and self.final.exists():
+            raise InputError(f"{self.path}: its checkpoints folder is gone, so it cannot resume")
+        return Checkpoint.load(self.checkpoint(steps[-1])) if steps else None
+
+    def rewind(self, step: int, last_step: int, results: list[Path]) -> None:
+        """Set aside what training on from `step` would overwrite."""
+        later = [self.checkpoint(other) for other in self.steps() if other > step]
+        if later and self.best.exists() and Checkpoint.load(self.best).step > step:
+            later.append(self.best)
+        if later or step < last_step:
+            self.set_aside([*later, self.final, *results])
+
+    def record(self, config: str, overrides: dict[str, Any]) -> None:
+        write_bytes(self.config, config.encode())
+        write_bytes(self.overrides, yaml.safe_dump(overrides, allow_unicode=True).encode())
 
     def files(self) -> list[Path]:
         checkpoints = self.checkpoint(0).parent

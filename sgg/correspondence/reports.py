@@ -1,0 +1,66 @@
+"""Scoring a network on a set of photos: the figures, the pictures and the test report."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from sgg.core.files import atomic_file, write_json
+from sgg.core.tables import Table
+from sgg.correspondence.annotations import Points, picture_of
+from sgg.correspondence.network import FlowNetwork
+from sgg.correspondence.photo_sets import ScoringSet
+from sgg.correspondence.quartets import Quartets
+from sgg.correspondence.scoring import keypoint_scores, rendered_scores
+from sgg.correspondence.transfer import Transfer
+from sgg.correspondence.warp import MIN_MATCHABILITY
+
+logger = logging.getLogger(__name__)
+
+METRICS, PICTURES = "metrics_test.json", "visualize"
+
+
+@dataclass
+class Scorer:
+    network: FlowNetwork
+    truth: ScoringSet
+
+    def scores(self, pairs: list[tuple[int, int]] | None = None) -> dict[str, float]:
+        transfer = Transfer(self.network)
+        encoded = [transfer.encode(photo) for photo in self.truth.photos]
+        return keypoint_scores(
+            self.truth.keypoints, lambda i, j: transfer.warp(encoded[i], encoded[j]), pairs
+        )
+
+    def picture(self, index: int) -> Image.Image:
+        """A photo's keypoints carried to the next photo."""
+        transfer, photos = Transfer(self.network), self.truth.photos
+        source, target = photos[index], photos[(index + 1) % len(photos)]
+        first, second = transfer.encode(source), transfer.encode(target)
+        forward, backward = transfer.warp(first, second), transfer.warp(second, first)
+        given = Points(self.truth.keypoints[index])
+        carried = given.carry(forward, backward, MIN_MATCHABILITY)
+        return picture_of(source, given.draw(source), carried.draw(target), backward)
+
+    def test(self, folder: Path, quartets: Quartets, pairs: int, visualize: bool) -> None:
+        rendered = rendered_scores(Transfer(self.network), quartets, pairs)
+        report = {
+            "keypoints": {"images": len(self.truth.photos), "metrics": self.scores()},
+            "rendered": {"pairs": pairs, "metrics": rendered},
+        }
+        write_json(folder / METRICS, report)
+        for heading, section in report.items():
+            rows = [[name, f"{x:.1f}"] for name, x in section["metrics"].items()]  # type: ignore[attr-defined]
+            logger.info("\n%s", Table([[heading.capitalize(), "%"], *rows]).text())
+        for index in range(len(self.truth.photos) if visualize else 0):
+            with atomic_file(folder / PICTURES / f"{index + 1:03d}.warp.jpg") as file:
+                self.picture(index).save(file, "JPEG", quality=90)
+        logger.info("\nThe report is %s", folder / METRICS)
+
+
+def quartet_picture(quartets: Quartets) -> np.ndarray:
+    """A few quartets, one a row, to see at a glance whether retrieval worked."""
+    rows = [quartets((photo, photo)).pictures for photo in range(min(len(quartets.photos), 8))]
+    return np.vstack([np.hstack(list(row.values())) for row in rows])
