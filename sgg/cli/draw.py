@@ -1,6 +1,7 @@
-"""Draw ground truth or predictions: numbered boxes, and a diagram with labelled edges."""
+"""Draw ground truth or predictions: numbered boxes, a diagram, and a page to explore them."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
 from sgg.cli.arguments import Parser, add_source, positive
@@ -11,6 +12,7 @@ def parse(arguments: list[str]) -> Namespace:
     add_source(parser)
     add = parser.add_argument
     add("--out", type=Path, required=True, metavar="DIR")
+    add("--truth", metavar="SOURCE", help="also score against it, and mark each edge")
     add("--limit", type=positive, metavar="N", help="draw only the first N images")
     add(
         "--min-score",
@@ -24,28 +26,34 @@ def parse(arguments: list[str]) -> Namespace:
 
 
 def run(options: Namespace) -> None:
-    from PIL import Image
+    from dataclasses import replace
 
-    from sgg.core import InputError, SceneGraph
     from sgg.core.errors import counted
-    from sgg.core.images import load_photo
+    from sgg.evaluation import evaluate
+    from sgg.evaluation.marks import Marks, mark_edges
     from sgg.formats import read_graphs
-    from sgg.visualization import write_pictures
+    from sgg.visualization import Gallery, require_graphviz
 
-    graphs, causes = read_graphs(options.source, options.split)[: options.limit], []
+    require_graphviz()
+    graphs = read_graphs(options.source, options.split)
     graphs.require_graphs()
-
-    def photo_or_none(graph: SceneGraph) -> Image.Image | None:
-        try:
-            return load_photo(graph)
-        except InputError as error:
-            causes.append(str(error))
-            return None
+    reports = {}
+    all_marks: Iterator[Marks | None] = iter(())
+    if options.truth:
+        truth = read_graphs(options.truth, options.split or "test")
+        report = evaluate(truth, graphs)
+        reports, all_marks = {report.task: report}, mark_edges(truth, graphs)
 
     limits = ("min_score", "min_object_score", "max_relations")
     given = {name: value for name in limits if (value := getattr(options, name)) is not None}
-    shown = (graph.confident(**given) for graph in graphs)
-    drawn = sum(1 for _ in write_pictures(shown, options.out, photo_or_none, options.max_relations))
-    print(f"{options.out}: {counted(drawn, 'graph')} drawn")
-    if causes:
-        print(f"Drawn without a photo: {len(causes):,}, such as {min(causes)}")
+    drawn = graphs[: options.limit]
+    with Gallery(options.out, Path(options.source).resolve().name, reports, **given) as gallery:
+        for index, graph in enumerate(drawn):
+            marks = next(all_marks, None)
+            if marks and marks.truth.image and not drawn.has_photo(index):
+                # Other models' predictions often have only an id, or paths from another machine.
+                graph = replace(graph, image=marks.truth.image, folder=marks.truth.folder)
+            gallery.add(graph, marks=marks)
+    print(f"{options.out}: {counted(len(drawn), 'graph')} drawn; open {gallery.page}")
+    for note in gallery.notes():
+        print(note)

@@ -79,6 +79,11 @@ class SceneGraph:
             f"SceneGraph({self.id!r}, {len(self.boxes)} objects, {len(self.relations)} relations)"
         )
 
+    def _repr_html_(self) -> str:
+        from sgg.visualization.notebook import notebook_html
+
+        return notebook_html(self)
+
     @property
     def photo_path(self) -> Path | None:
         return Path(locate(self.folder, self.image)) if self.image else None

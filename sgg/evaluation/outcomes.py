@@ -48,6 +48,14 @@ def _best(matches: Matches, ranks: np.ndarray, true_rows: int) -> np.ndarray:
     return best
 
 
+def constrained_ranks(ranked: GraphSet) -> np.ndarray:
+    """Each relation's rank under the graph constraint: NEVER unless it is its pair's best."""
+    best_of_pair = first_occurrences(*ranked.end_rows().T)
+    ranks = np.full(len(best_of_pair), NEVER)
+    ranks[best_of_pair] = _positions(kept_starts(ranked.relation_starts, best_of_pair))
+    return ranks
+
+
 def find_outcomes(
     truth: GraphSet, predicted: GraphSet, protocol: Protocol, threshold: float, largest_k: int
 ) -> Outcomes:
@@ -62,11 +70,7 @@ def find_outcomes(
     named = objects.where(predicted.labels[objects.predicted] == truth.labels[objects.true])
     object_rank = _best(named, object_ranks, len(truth.boxes))
 
-    free_ranks = _positions(predicted.relation_starts)
-    best_of_pair = first_occurrences(*predicted.end_rows().T)
-    ranks = np.full(len(best_of_pair), NEVER)
-    ranks[best_of_pair] = _positions(kept_starts(predicted.relation_starts, best_of_pair))
-
+    free_ranks, ranks = _positions(predicted.relation_starts), constrained_ranks(predicted)
     triplets, true_triplets = predicted.label_triplets(), truth.label_triplets()
     count = len(true_triplets)
     agree = triplets[relations.predicted] == true_triplets[relations.true]

@@ -1,10 +1,10 @@
 """All drawing."""
 
-from sgg.visualization.diagram import diagram
+from sgg.visualization.diagram import diagram, require_graphviz
 from sgg.visualization.gallery import Gallery
 from sgg.visualization.matchings import draw_matching
 from sgg.visualization.overlay import overlay
-from sgg.visualization.pictures import require_graphviz, side_by_side, write_pictures
+from sgg.visualization.pictures import side_by_side
 
 __all__ = [
     "Gallery",
@@ -13,5 +13,4 @@ __all__ = [
     "overlay",
     "require_graphviz",
     "side_by_side",
-    "write_pictures",
 ]

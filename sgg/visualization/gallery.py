@@ -1,12 +1,41 @@
 """A folder of pictures with a page to explore them, written as the graphs arrive."""
 
+import hashlib
+import os
+from collections import deque
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, NamedTuple, Self
 
+import msgspec
 from PIL import Image
 
-from sgg.core import SceneGraph
-from sgg.visualization.pictures import write_pictures
+from sgg.core import InputError, SceneGraph
+from sgg.core.files import write_bytes
+from sgg.core.graph import split_row
+from sgg.core.images import load_photo
+from sgg.evaluation import Report
+from sgg.evaluation.marks import Marks
+from sgg.visualization.diagram import NO_GRAPHVIZ, has_graphviz
+from sgg.visualization.layouts import layouts
+from sgg.visualization.overlay import backdrop, draw_objects, image_size
+from sgg.visualization.page import Index, refuse_foreign_page, script_json
+from sgg.visualization.pictures import Names, write_diagram, write_jpeg
+from sgg.visualization.scene import Scene
+from sgg.visualization.selection import default_rows
+
+PAGE, PAGE_FILES = "index.html", "index_files"
+REVISION = 1  # raise it when pictures or records change, so that old ones are drawn again
+THREADS = min(8, os.cpu_count() or 1)
+
+
+class _Drawn(NamedTuple):
+    name: str
+    title: str
+    scene: dict[str, Any]
+    photo_problem: str = ""
 
 
 class Gallery:
@@ -19,19 +48,115 @@ class Gallery:
     unchanged, so to resume, add the finished graphs again, without their photos.
     """
 
-    def __init__(self, folder: Path, title: str = "Scene graphs") -> None:
-        self.folder, self.page = folder, folder / "index.html"
+    def __init__(
+        self,
+        folder: Path | str,
+        title: str = "Scene graphs",
+        reports: Mapping[str, Report] | None = None,
+        **limits: Any,
+    ) -> None:
+        """`limits` are those of `SceneGraph.confident`."""
+        self.folder, self.page = Path(folder), Path(folder, PAGE)
+        refuse_foreign_page(self.page)
+        self._title, self._reports, self._limits = title, reports or {}, limits
+        self._has_graphviz = has_graphviz()
+        self._names, self._index = Names(), Index()
+        self._pool = ThreadPoolExecutor(THREADS)
+        self._pending: deque[Future[_Drawn]] = deque()
+        self._without_photo, self._first_problem = 0, ""
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *error: object) -> None:
-        pass
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        """After an error or an interruption, the page lists the images that were finished."""
+        try:
+            self._collect(0)
+        except InputError:
+            if kind is None:  # else the first error is the one to tell; Ctrl-C also stops `dot`
+                raise
+        finally:
+            self._pool.shutdown(cancel_futures=True)
+            if self._index.count:
+                self._index.write(self.page, self._title, self._reports)
 
-    def add(self, graph: SceneGraph, photo: Image.Image | None = None) -> None:
+    def add(
+        self, graph: SceneGraph, photo: Image.Image | None = None, marks: Marks | None = None
+    ) -> None:
         """`photo` saves decoding the graph's own again; it must not be changed afterwards."""
-        list(write_pictures([graph.confident()], self.folder, lambda _: photo))
+        self._pending.append(
+            self._pool.submit(self._draw, *self._names(graph), graph, photo, marks)
+        )
+        self._collect(2 * THREADS)
 
     def notes(self) -> list[str]:
         """What the user should hear once the block has ended: missing photos, or no Graphviz."""
-        return []
+        missing = f"Drawn without a photo: {self._without_photo:,}, such as {self._first_problem}"
+        no_diagrams = f"Drawn without diagrams; {NO_GRAPHVIZ}"
+        return [missing] * bool(self._without_photo) + [no_diagrams] * (not self._has_graphviz)
+
+    def _collect(self, may_wait: int) -> None:
+        while self._pending and (len(self._pending) > may_wait or self._pending[0].done()):
+            drawn = self._pending.popleft().result()
+            self._index.add(drawn.name, drawn.title, drawn.scene, not drawn.photo_problem)
+            self._without_photo += bool(drawn.photo_problem)
+            self._first_problem = self._first_problem or drawn.photo_problem
+
+    def _draw(
+        self,
+        name: str,
+        title: str,
+        graph: SceneGraph,
+        photo: Image.Image | None,
+        marks: Marks | None,
+    ) -> _Drawn:
+        rows = default_rows(graph, **self._limits)
+        part, scene = graph.subgraph(*rows), Scene.of(graph, *rows, marks)
+        drawn = _Drawn(name, title, scene.to_dict())
+        stamp = self._stamp(part, drawn.scene)
+        record = self.folder / PAGE_FILES / f"{name}.js"
+        if photo is None and self._is_drawn(name, record, stamp):
+            return drawn
+        with suppress(OSError):
+            record.unlink()  # it vouches for the pictures, so it goes first and returns last
+        try:
+            photo = photo or load_photo(graph)
+        except InputError as error:
+            drawn, stamp = drawn._replace(photo_problem=str(error)), b""
+
+        size = image_size(graph, photo)
+        picture = backdrop(size, photo)
+        if photo:
+            smaller = photo.convert("RGB") if photo.width < picture.width else picture
+            write_jpeg(record.with_suffix(".jpg"), smaller, 85, "4:2:0")
+        draw_objects(part, picture, size)
+        write_jpeg(self.folder / f"{name}.boxes.jpg", picture, 90, "4:4:4")
+        max_edges = self._limits.get("max_relations")
+        write_diagram(part, self.folder / name, max_edges, self._has_graphviz)
+        try:
+            placed = layouts(scene, max_edges) if self._has_graphviz else []
+        except InputError:  # dot gives up on the odd tangled graph, which must not end a long run
+            placed, stamp = [], b""
+        content = script_json(drawn.scene | {"name": name, "size": size, "layouts": placed})
+        write_bytes(record, stamp + f"receive({content})\n".encode())
+        return drawn
+
+    def _stamp(self, part: SceneGraph, scene: dict[str, Any]) -> bytes:
+        """A comment that changes with anything that the pictures depend on."""
+        photo = None
+        with suppress(OSError, ValueError):
+            file, row = split_row(str(part.photo_path))
+            status = os.stat(file)
+            photo = row, status.st_size, status.st_mtime_ns
+        masks = [keys.get("mask") for keys in part.extras.objects.values()]
+        settings = REVISION, self._has_graphviz, self._limits.get("max_relations")
+        inputs = [settings, photo, int(part.width), int(part.height), masks, script_json(scene)]
+        digest = hashlib.sha256(msgspec.json.encode(inputs, order="sorted")).hexdigest()
+        return f"// {digest}\n".encode()
+
+    def _is_drawn(self, name: str, record: Path, stamp: bytes) -> bool:
+        kinds = ["boxes.jpg", "graph.dot"] + ["graph.svg", "graph.png"] * self._has_graphviz
+        paths = [record.with_suffix(".jpg"), *(self.folder / f"{name}.{kind}" for kind in kinds)]
+        with suppress(OSError):
+            return record.read_bytes().startswith(stamp) and all(map(Path.exists, paths))
+        return False

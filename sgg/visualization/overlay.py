@@ -26,17 +26,32 @@ def _font(size: int) -> ImageFont.FreeTypeFont:
     )
 
 
-def overlay(graph: SceneGraph, photo: Image.Image | None = None) -> Image.Image:
-    """Everything in `graph` drawn over its photo or, without one, on a blank page."""
-    stated = (graph.width, graph.height) if graph.width and graph.height else graph.extent()
-    size = photo.size if photo else stated
+def image_size(graph: SceneGraph, photo: Image.Image | None) -> tuple[int, int]:
+    """Of the image that the boxes are measured in."""
+    if photo:
+        return photo.size
+    return (graph.width, graph.height) if graph.width and graph.height else graph.extent()
+
+
+def backdrop(size: tuple[int, int], photo: Image.Image | None) -> Image.Image:
+    """The photo at a size fit for drawing on or, without one, a blank page."""
     scale = float(np.clip(max(size), *SIDE_RANGE)) / max(size)
     width, height = (max(1, round(side * scale)) for side in size)
-    if photo:
-        picture = photo.convert("RGB").resize((width, height), Image.Resampling.BILINEAR)
-    else:
-        picture = Image.new("RGB", (width, height), "#4a4a4a")
+    if photo is None:
+        return Image.new("RGB", (width, height), "#4a4a4a")
+    rgb = photo if photo.mode == "RGB" else photo.convert("RGB")  # convert always copies
+    return rgb.resize((width, height), Image.Resampling.BILINEAR, reducing_gap=1)
 
+
+def overlay(graph: SceneGraph, photo: Image.Image | None = None) -> Image.Image:
+    """Everything in `graph` drawn over its photo or, without one, on a blank page."""
+    size = image_size(graph, photo)
+    return draw_objects(graph, backdrop(size, photo), size)
+
+
+def draw_objects(graph: SceneGraph, picture: Image.Image, size: tuple[int, int]) -> Image.Image:
+    """Draws on `picture` itself, the backdrop of an image of `size`."""
+    (width, height), scale = picture.size, max(picture.size) / max(size)
     corners = (graph.boxes * scale).clip(0, [width - 1, height - 1] * 2).reshape(-1, 2, 2)
     boxes = np.sort(corners, axis=1).reshape(-1, 4)
     marks = object_marks(graph)

@@ -1,89 +1,61 @@
-"""Writing a graph's pictures."""
+"""A graph's picture files, and their names."""
 
 import io
 import os
 import re
-import shutil
-import subprocess
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from PIL import Image
 
-from sgg.core import InputError, SceneGraph
+from sgg.core import SceneGraph
+from sgg.core.errors import printable
 from sgg.core.files import atomic_file, atomic_path, write_bytes
-from sgg.visualization.diagram import diagram
+from sgg.visualization.diagram import diagram, has_graphviz, run_dot
 from sgg.visualization.overlay import overlay
 
-PhotoLoader = Callable[[SceneGraph], Image.Image | None]
 
+class Names:
+    """Each graph's file name and title, from its id. The same ids in turn get the same names."""
 
-def require_graphviz() -> None:
-    if shutil.which("dot") is None:
-        raise InputError(
-            "diagrams need Graphviz's `dot` program: use ./run, or install it with "
-            "`conda install -c conda-forge graphviz` or your system's package manager"
-        )
+    def __init__(self) -> None:
+        self.used: set[str] = set()
 
-
-def write_pictures(
-    graphs: Iterable[SceneGraph],
-    folder: Path,
-    load_photo: PhotoLoader,
-    max_edges: int | None = None,
-) -> Iterator[Path]:
-    """Write NAME.boxes.jpg and NAME.graph.{dot,svg,png} for each graph, yielding NAME's path."""
-    require_graphviz()
-
-    def write(job: tuple[SceneGraph, str]) -> Path:
-        graph, name = job
-        with atomic_file(folder / f"{name}.boxes.jpg") as file:
-            overlay(graph, load_photo(graph)).save(file, "JPEG", quality=90, subsampling=0)
-        source = diagram(graph, max_edges).source.encode()
-        write_bytes(folder / f"{name}.graph.dot", source)
-        with (
-            atomic_path(folder / f"{name}.graph.svg") as svg,
-            atomic_path(folder / f"{name}.graph.png") as png,
-        ):
-            _run_dot(source, "-Tsvg", f"-o{svg}", "-Tpng", f"-o{png}")  # one layout serves both
-        return folder / name
-
-    jobs = _with_names(graphs)
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        while batch := list(islice(jobs, 64)):
-            yield from pool.map(write, batch)
-
-
-def _with_names(graphs: Iterable[SceneGraph]) -> Iterator[tuple[SceneGraph, str]]:
-    """File names from the ids: safe, and distinct even where letter case does not count."""
-    used: set[str] = set()
-    for number, graph in enumerate(graphs, 1):
-        last_part = PurePosixPath(graph.id.replace("\\", "/")).name
-        stem = re.sub(r"\.(jpe?g|png|webp|gif|bmp|tiff?)$", "", last_part, flags=re.IGNORECASE)
-        name = re.sub(r"[^\w-]+", "_", stem)[:56] or str(number)
-        while name.casefold() in used:
+    def __call__(self, graph: SceneGraph) -> tuple[str, str]:
+        """The name is safe, and distinct even where letter case does not count."""
+        number, path = len(self.used) + 1, PurePosixPath(graph.id.replace("\\", "/"))
+        stem = re.sub(r"\.(jpe?g|png|webp|gif|bmp|tiff?)$", "", path.name, flags=re.IGNORECASE)
+        name = first_choice = re.sub(r"[^\w-]+", "_", stem)[:56] or str(number)
+        while name.casefold() in self.used:
             name += f"-{number}"
-        used.add(name.casefold())
-        yield graph, name
+        self.used.add(name.casefold())
+        # A page gets passed around, so it must not tell where its maker keeps things.
+        title = graph.id
+        if os.pardir in path.parts or PureWindowsPath(graph.id).root:
+            title = path.name if name == first_choice else f"{path.name} ({number})"
+        return name, printable(title) or name
 
 
-def _run_dot(source: bytes, *options: str) -> bytes:
-    result = subprocess.run(["dot", *options], input=source, capture_output=True)
-    if result.returncode:
-        raise InputError(
-            f"Graphviz failed: {' '.join(result.stderr.decode(errors='replace').split())}"
-        )
-    return result.stdout
+def write_jpeg(path: Path, picture: Image.Image, quality: int, subsampling: str) -> None:
+    with atomic_file(path) as file:
+        # The photo's own comment would otherwise be copied.
+        picture.save(file, "JPEG", quality=quality, subsampling=subsampling, comment=b"")
+
+
+def write_diagram(graph: SceneGraph, stem: Path, max_edges: int | None, render: bool) -> None:
+    """Write STEM.graph.dot and, if `render`, .svg and .png."""
+    source = diagram(graph, max_edges).source
+    write_bytes(f"{stem}.graph.dot", source.encode())
+    if render:
+        with atomic_path(f"{stem}.graph.svg") as svg, atomic_path(f"{stem}.graph.png") as png:
+            run_dot(source, "-Tsvg", f"-o{svg}", "-Tpng", f"-o{png}")  # one layout serves both
 
 
 def side_by_side(graph: SceneGraph, photo: Image.Image | None) -> Image.Image:
     """The overlay with the diagram to its right, where Graphviz is installed."""
     left = overlay(graph, photo)
-    if shutil.which("dot") is None:
+    if not has_graphviz():
         return left
-    right = Image.open(io.BytesIO(_run_dot(diagram(graph).source.encode(), "-Tpng")))
+    right = Image.open(io.BytesIO(run_dot(diagram(graph).source, "-Tpng")))
     both = Image.new("RGB", (left.width + right.width, max(left.height, right.height)), "white")
     both.paste(left, (0, (both.height - left.height) // 2))
     both.paste(right, (left.width, (both.height - right.height) // 2))
