@@ -11,7 +11,8 @@ from sgg.modeling.agcn import Attention, Messages, connect
 from sgg.modeling.encoder import pool_boxes
 from sgg.modeling.frequency import SMOOTHING, FrequencyBias
 from sgg.modeling.nodes import Example, Nodes, Truth
-from sgg.modeling.relation_stage import RelationStage, best_triplets
+from sgg.modeling.ranking import best_triplets
+from sgg.modeling.relation_stage import RelationStage
 from sgg.modeling.repn import RePN
 from sgg.modeling.targets import Targets
 from sgg.pipeline.config import scene_graph_config

@@ -96,12 +96,14 @@ def run(options: Namespace) -> None:
     if written_value(find_config(options.config_file), "MODEL.META_ARCHITECTURE") == ARCHITECTURE:
         from sgg.correspondence.run import run as run_correspondence
 
-        if options.algorithm is not None:
-            raise InputError(f"{options.config_file}: has no relation head for --algorithm")
+        if options.algorithm is not None or options.use_freq_prior:
+            raise InputError(f"{options.config_file}: has no relation head to choose")
         run_correspondence(RunRequest(**asked))
         return
 
     from sgg.pipeline.request import Request
     from sgg.pipeline.run import run as run_request
 
-    run_request(Request(**asked, algorithm=options.algorithm))
+    run_request(
+        Request(**asked, algorithm=options.algorithm, use_freq_prior=options.use_freq_prior)
+    )

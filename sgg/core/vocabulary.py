@@ -8,6 +8,8 @@ from itertools import chain
 
 import numpy as np
 
+from sgg.core.errors import InputError, suggestion
+
 
 def canonical(name: str) -> str:
     """What is left of a name without letter case, spacing and the encoding of its accents."""
@@ -30,8 +32,11 @@ def lookup(names: Iterable[str], known: Sequence[str]) -> np.ndarray:
     return np.array(found, dtype=np.int32)
 
 
-def mirror_ids(names: Sequence[str]) -> np.ndarray:
-    """The id each name has in a mirror ("left of" gives "right of"), or -1 if that is missing."""
+def mirror_ids(names: Sequence[str], stated: Sequence[str] = ()) -> np.ndarray:
+    """The id each name has in a mirror ("left of" gives "right of"), or -1 if that is missing.
+
+    `stated` lists names two by two, each the other's mirror image whatever its words say.
+    """
     opposite = {"left": "right", "right": "left"}
     side = re.compile(r"(?<![a-z])(left|right)(?=most|of|[^a-z]|$)")
 
@@ -43,7 +48,14 @@ def mirror_ids(names: Sequence[str]) -> np.ndarray:
     unspaced = [canonical(name).replace(" ", "") for name in names]
     partners = lookup(map(mirrored, names), unspaced)
     unchanged = [mirrored(name) == plain for name, plain in zip(names, unspaced, strict=True)]
-    return np.where(unchanged, np.arange(len(names)), partners)
+    ids = np.where(unchanged, np.arange(len(names)), partners)
+    pairs = lookup(stated, names)
+    if (pairs < 0).any():
+        unknown = stated[int(pairs.argmin())]
+        raise InputError(f"no predicate {unknown!r} to mirror{suggestion(unknown, names)}")
+    ids[np.isin(ids, pairs)] = -1
+    ids[pairs] = pairs.reshape(-1, 2)[:, ::-1].flatten()
+    return ids
 
 
 @dataclass(frozen=True)

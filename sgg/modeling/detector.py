@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import torch
 from detectron2.config import CfgNode
-from detectron2.layers import batched_nms
 from detectron2.modeling import GeneralizedRCNN
 from detectron2.modeling.roi_heads import Res5ROIHeads, StandardROIHeads
 from detectron2.structures import Boxes, ImageList, Instances
@@ -14,7 +13,9 @@ from torch.nn import functional as F
 
 import sgg.modeling.backbones  # noqa: F401  (registers the timm backbones)
 from sgg.core import InputError
+from sgg.modeling.layers import full_precision
 from sgg.modeling.nodes import Nodes
+from sgg.modeling.suppression import Suppression
 
 CONTEXT_GRID = 24
 
@@ -29,11 +30,14 @@ class Seen(NamedTuple):
 
 
 class Detector(nn.Module):
-    def __init__(self, rcnn: GeneralizedRCNN, proposals: int = 300) -> None:
+    def __init__(
+        self, rcnn: GeneralizedRCNN, suppression: Suppression, proposals: int = 300
+    ) -> None:
         super().__init__()
         if type(rcnn.roi_heads) not in (Res5ROIHeads, StandardROIHeads):
             raise InputError("MODEL.ROI_HEADS.NAME must be Res5ROIHeads or StandardROIHeads")
         self.rcnn, self.proposals = rcnn.to(memory_format=torch.channels_last), proposals
+        self.suppression = suppression
         shapes = rcnn.backbone.output_shape()
         self.context_name = min(
             rcnn.roi_heads.in_features, key=lambda f: abs(shapes[f].stride - 16)
@@ -47,7 +51,9 @@ class Detector(nn.Module):
         cfg = cfg.clone()
         cfg.defrost()
         cfg.MODEL.ROI_HEADS.NUM_CLASSES = classes
-        return cls(GeneralizedRCNN(cfg), cfg.MODEL.RPN.POST_NMS_TOPK_TEST)
+        own = cfg.MODEL.ROI_HEADS
+        suppression = Suppression(own.NMS_THRESH_TEST, own.SOFT_NMS_TEST, own.BOX_VOTING_TEST)
+        return cls(GeneralizedRCNN(cfg), suppression, cfg.MODEL.RPN.POST_NMS_TOPK_TEST)
 
     def forward(
         self, images: list[Tensor], truth: list[Instances] | None = None
@@ -83,18 +89,20 @@ class Detector(nn.Module):
             ]
             boxes = Boxes(predictor.box2box_transform.apply_deltas(deltas, regions.tensor[rows]))
             boxes.clip(seen.size)
-            scores = probabilities[rows, labels]
-            kept = batched_nms(
-                boxes.tensor, scores, labels, predictor.test_nms_thresh
-            )  # best first
-            kept = kept[boxes.nonempty()[kept]]
+            with full_precision(rows.device):
+                kept = self.suppression(boxes.tensor, probabilities[rows, labels], labels)
+            rows, labels = rows[kept.answers], labels[kept.answers]
             candidates = torch.zeros_like(probabilities[:, :-1], dtype=torch.bool)
-            candidates[rows[kept], labels[kept]] = True
-            kept = kept[_first_of_each(rows[kept], len(regions))][: predictor.test_topk_per_image]
-            rows = rows[kept]
+            candidates[rows, labels] = True
+            # What soft NMS takes from a class goes to the background.
+            taken = probabilities[rows, labels] * (1 - kept.decay)
+            probabilities[rows, labels] -= taken
+            probabilities[:, -1].index_add_(0, rows, taken)
+            best = _first_of_each(rows, len(regions)).nonzero()[: predictor.test_topk_per_image, 0]
+            rows = rows[best]
         # Joint training needs gradients, but only through the few regions that were kept.
         features = self._describe(seen, regions[rows]) if self.training else features[rows]
-        return _nodes(seen, boxes.tensor[kept], probabilities[rows], candidates[rows], features)
+        return _nodes(seen, kept.boxes[best], probabilities[rows], candidates[rows], features)
 
     def classify(self, seen: Seen, boxes: Tensor) -> Nodes:
         """Given boxes, each of which is known to be some object."""

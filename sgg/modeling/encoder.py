@@ -4,9 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from sgg.core.boxes import enclosing
-from sgg.modeling.geometry import BOX_DIM, PAIR_DIM, box_geometry
+from sgg.modeling.geometry import BOX_DIM, BOX_MIRROR, PAIR_DIM, box_geometry
 from sgg.modeling.layers import mlp
-from sgg.modeling.nodes import Nodes, gather_pairs, gather_rows
+from sgg.modeling.mirror import ChiralGeometry, Parity
+from sgg.modeling.nodes import Nodes, gather_rows
 
 THIN_CHANNELS = 32
 UNION_CELLS = 2
@@ -43,6 +44,7 @@ class GraphEncoder(nn.Module):
         feature_dim: int = 0,
         context_dim: int = 0,
         pixel_dropout: float = 0.0,
+        chiral: ChiralGeometry | None = None,
     ) -> None:
         super().__init__()
         self.pixel_dropout = pixel_dropout
@@ -56,29 +58,43 @@ class GraphEncoder(nn.Module):
             )
             self.union = nn.Linear(UNION_CELLS**2 * THIN_CHANNELS, dim)
         self.roles = nn.Linear(dim, 2 * dim)
-        self.describe_geometry = nn.Linear(PAIR_DIM, dim)
+        self.chiral = chiral
+        if chiral is None:
+            self.describe_geometry = nn.Linear(PAIR_DIM, dim)
+        else:
+            self.box_parity = Parity(BOX_DIM, BOX_MIRROR)
         self.fuse = mlp(dim, dim, dim)
+
+    def for_heads(self, geometry: Tensor) -> Tensor:
+        """The part of the pair geometry that RePN and the head may see."""
+        return geometry if self.chiral is None else self.chiral.parity.kept(geometry)
 
     def forward(
         self, nodes: Nodes, embedded_labels: Tensor, geometry: Tensor, pairs: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Objects [b, n, dim] and relations [b, k, dim]."""
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """Objects [b, n, dim], relations [b, k, dim] and, if chiral, their sides [b, k, 2, dim]."""
         subject_rows, object_rows = pairs.unbind(dim=-1)
-        objects = self.describe_object(torch.cat([embedded_labels, box_geometry(nodes)], dim=-1))
-        relations = self.describe_geometry(gather_pairs(geometry, pairs))
+        places = box_geometry(nodes)
+        if self.chiral is not None:
+            places = self.box_parity.kept(places)
+        objects = self.describe_object(torch.cat([embedded_labels, places], dim=-1))
         # Hiding whole images' pixels stops a small data set's photos being learnt by heart.
         sees = torch.ones(len(pairs), 1, 1, device=pairs.device)
         if self.training:
             sees = sees.bernoulli(1 - self.pixel_dropout)
         if self.appearance is not None:
             objects = objects + sees * self.appearance(nodes.features)
+        objects = objects.relu()
+        as_subject, as_object = self.roles(objects).chunk(2, dim=-1)
+        ends = gather_rows(as_subject, subject_rows) + gather_rows(as_object, object_rows)
         if self.thin_map is not None:
             boxes = nodes.boxes / nodes.sizes.repeat(1, 2)[:, None]
             unions = enclosing(gather_rows(boxes, subject_rows), gather_rows(boxes, object_rows))
             pooled = pool_boxes(self.thin_map(nodes.context), unions, UNION_CELLS)
-            relations = relations + sees * self.union(pooled)
-        objects = objects.relu()
-        as_subject, as_object = self.roles(objects).chunk(2, dim=-1)
-        relations = relations + gather_rows(as_subject, subject_rows)
-        relations = (relations + gather_rows(as_object, object_rows)).relu()
-        return objects, (relations + self.fuse(relations)).relu()
+            ends = ends + sees * self.union(pooled)
+        if self.chiral is None:
+            relations, sides = (ends + self.describe_geometry(geometry)).relu(), None
+        else:
+            sides = self.chiral(geometry, ends)
+            relations = sides.mean(dim=2)
+        return objects, (relations + self.fuse(relations)).relu(), sides

@@ -1,10 +1,25 @@
 """How often each predicate joins two classes in the training split."""
 
+from typing import TYPE_CHECKING
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from sgg.core import Vocabulary
+from sgg.modeling.nodes import Example, Nodes, Prediction, gather_rows
+from sgg.modeling.ranking import Ranking
+
+if TYPE_CHECKING:
+    from detectron2.config import CfgNode
+
 SMOOTHING = 5.0  # each pair of classes is credited with this many relations of the overall mix
+
+
+def predicate_prior(triplet_counts: Tensor, predicates: int) -> Tensor:
+    """[p]: each predicate's share of the training relations, with one more of each."""
+    counts = torch.ones(predicates).index_add(0, triplet_counts[:, 2], triplet_counts[:, 3].float())
+    return counts / counts.sum()
 
 
 class FrequencyBias(nn.Module):
@@ -21,8 +36,7 @@ class FrequencyBias(nn.Module):
         keys, rows = (subjects * classes + objects).unique(return_inverse=True)
         table = torch.zeros(len(keys) + 1, predicates)  # the last row serves unseen pairs
         table.index_put_((rows, predicate_ids), counts.float(), accumulate=True)
-        overall = table.sum(dim=0) + 1
-        table += SMOOTHING * overall / overall.sum()
+        table += SMOOTHING * predicate_prior(triplet_counts, predicates)
         log_table = F.pad((table / table.sum(dim=1, keepdim=True)).log(), (0, 1))
         self.register_buffer("keys", F.pad(keys, (0, 1), value=classes**2), persistent=False)
         self.register_buffer("table", log_table, persistent=False)
@@ -33,3 +47,28 @@ class FrequencyBias(nn.Module):
         rows = torch.searchsorted(self.keys, keys)
         seen = (self.keys[rows] == keys) & (subjects >= 0) & (objects >= 0)
         return self.table[rows.masked_fill(~seen, -1)]
+
+
+class FrequencyStage(nn.Module):
+    """In place of a relation stage: the table alone scores every pair, and nothing is learnt."""
+
+    def __init__(self, table: FrequencyBias, ranking: Ranking) -> None:
+        super().__init__()
+        self.table, self.ranking = table, ranking
+
+    @classmethod
+    def from_config(
+        cls, cfg: "CfgNode", vocabulary: Vocabulary, triplet_counts: Tensor
+    ) -> "FrequencyStage":
+        classes, predicates = len(vocabulary.objects), len(vocabulary.predicates)
+        ranking = Ranking.from_config(cfg, predicate_prior(triplet_counts, predicates))
+        return cls(FrequencyBias(triplet_counts, classes, predicates), ranking)
+
+    def forward(self, examples: list[Example]) -> dict[str, Tensor]:
+        return {}
+
+    def predict(self, nodes: Nodes) -> Prediction:
+        (labels, scores), (pairs, valid) = nodes.best_labels(), nodes.all_pairs()
+        probabilities = self.table(*gather_rows(labels, pairs).unbind(dim=-1))[..., :-1].exp()
+        pair_scores = gather_rows(scores, pairs).prod(dim=-1)
+        return Prediction(labels, scores, *self.ranking(probabilities, pair_scores, pairs, valid))

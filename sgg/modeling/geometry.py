@@ -8,6 +8,9 @@ from sgg.modeling.nodes import Nodes
 
 BOX_DIM = 6
 PAIR_DIM = 2 * BOX_DIM + 32
+# A mirror negates these features and exchanges each key with its value: left edges become right.
+BOX_MIRROR = {0: 2}
+PAIR_MIRROR = {0: 2, 6: 8, 12: 12, 14: 16, 18: 20, 25: 25, 27: 29, 31: 33, 38: 38}
 RIVAL_SCORE = 0.3  # less certain detections do not count as anything's nearest or best container
 
 

@@ -1,6 +1,12 @@
 """Small parts that the relation stage shares."""
 
+import torch
 from torch import Tensor, nn
+
+
+def full_precision(device: torch.device) -> torch.autocast:
+    """For arithmetic on boxes, whose coordinates bfloat16 would round by whole pixels."""
+    return torch.autocast(device.type, enabled=False)
 
 
 def mlp(inputs: int, hidden: int, outputs: int) -> nn.Sequential:

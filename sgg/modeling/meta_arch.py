@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Self
 
 import torch
 from detectron2.config import CfgNode
@@ -12,8 +12,10 @@ from torch import Tensor, nn
 from sgg.core import Vocabulary
 from sgg.evaluation.evaluator import TASKS
 from sgg.modeling.detector import Detector, Seen
-from sgg.modeling.nodes import Example, Nodes, Prediction, Truth
-from sgg.modeling.relation_stage import RelationStage
+from sgg.modeling.frequency import FrequencyStage
+from sgg.modeling.layers import full_precision
+from sgg.modeling.nodes import Example, Nodes, Prediction, Result, Truth
+from sgg.modeling.relation_stage import RelationStage, build_relations
 
 
 @dataclass
@@ -38,23 +40,16 @@ class Sample:
         return objects
 
 
-class Result(NamedTuple):
-    """One image's predicted graph, in the pixels of the resized photo."""
-
-    boxes: Tensor
-    labels: Tensor
-    scores: Tensor
-    relations: Tensor
-    relation_scores: Tensor
-    masks: Tensor | None
-
-
 class GraphRCNN(nn.Module):
     def __init__(
-        self, detector: Detector, relations: RelationStage | None, freeze_detector: bool = False
+        self,
+        detector: Detector,
+        relations: RelationStage | FrequencyStage | None,
+        freeze_detector: bool = False,
     ) -> None:
         super().__init__()
         self.detector, self.relations, self.freeze_detector = detector, relations, freeze_detector
+        self.tasks = TASKS[:1] if relations is None else TASKS
         if freeze_detector:
             detector.requires_grad_(False).eval()
 
@@ -66,7 +61,7 @@ class GraphRCNN(nn.Module):
         if cfg.MODEL.TRAINING == "detector":
             return cls(detector, None)
         dims = detector.feature_dim, detector.context_dim
-        relations = RelationStage.from_config(cfg, vocabulary, triplet_counts, *dims)
+        relations = build_relations(cfg, vocabulary, triplet_counts, *dims)
         return cls(detector, relations, freeze_detector=cfg.MODEL.TRAINING != "joint")
 
     @property
@@ -93,7 +88,7 @@ class GraphRCNN(nn.Module):
                     e for both in zip(samples, seen, strict=True) for e in self.examples(*both)
                 ]
         if self.relations is not None:
-            with torch.autocast(self.device.type, enabled=False):
+            with full_precision(self.device):
                 losses |= self.relations(examples)
         return losses
 
@@ -131,15 +126,13 @@ class GraphRCNN(nn.Module):
             no_relations = labels.new_zeros(len(nodes), 0, 3), scores.new_zeros(len(nodes), 0)
             prediction = Prediction(labels, scores, *no_relations)
         else:
-            prediction = self.relations.predict(joined)
-        results = []
-        for own, image, (labels, scores, relations, relation_scores) in zip(
-            nodes, seen, zip(*prediction, strict=True), strict=True
-        ):
-            boxes, real = own.boxes[0], relation_scores >= 0
-            labels, scores = labels[: len(boxes)], scores[: len(boxes)]
-            shapes = self.detector.masks(image, boxes, labels) if masks else None
-            results.append(
-                Result(boxes, labels, scores, relations[real], relation_scores[real], shapes)
+            with full_precision(self.device):
+                prediction = self.relations.predict(joined)
+        results = prediction.per_image(nodes)
+        for index, (own, image) in enumerate(zip(nodes, seen, strict=True) if masks else ()):
+            labels = prediction.labels[index, : own.boxes.shape[1]]
+            shapes = self.detector.masks(image, own.boxes[0], labels)
+            results[index] = results[index]._replace(
+                masks=shapes if shapes is None else shapes.float()
             )
         return results

@@ -9,26 +9,25 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
 
 
 def pad_rows(batches: Sequence[Tensor], value: float = 0) -> Tensor:
     """Join [b, rows, ...] tensors, padding to the most rows, and to at least one."""
     rows = max(1, *(batch.shape[1] for batch in batches))
-    return torch.cat(
-        [
-            F.pad(batch, (0, 0) * (batch.dim() - 2) + (0, rows - batch.shape[1]), value=value)
-            for batch in batches
-        ]
-    )
+    if all(batch.shape[1] == rows for batch in batches):
+        return torch.cat(list(batches))
+    images = [image for batch in batches for image in batch]
+    if all(len(image) == 0 for image in images):
+        return batches[0].new_full((len(images), 1, *batches[0].shape[2:]), value)
+    return pad_sequence(images, batch_first=True, padding_value=value)
 
 
 def gather_rows(values: Tensor, rows: Tensor) -> Tensor:
-    """[b, n, ...] and [b, k] give [b, k, ...]."""
+    """[b, n, ...] and [b, k] give [b, k, ...]. `rows` may have further dimensions."""
     first_rows = torch.arange(len(values), device=rows.device)[:, None] * values.shape[1]
-    return (
-        values.flatten(0, 1).index_select(0, (rows + first_rows).flatten()).unflatten(0, rows.shape)
-    )
+    flat_rows = (rows.flatten(1) + first_rows).flatten()
+    return values.flatten(0, 1).index_select(0, flat_rows).unflatten(0, rows.shape)
 
 
 def gather_pairs(values: Tensor, pairs: Tensor) -> Tensor:
@@ -79,6 +78,9 @@ class Nodes:
             }
         )
 
+    def to(self, device: torch.device) -> "Nodes":
+        return Nodes(**{name: tensor.to(device) for name, tensor in vars(self).items()})
+
     def with_labels(self, labels: Tensor) -> "Nodes":
         """The same regions of one image, with their labels [n] given."""
         given = Nodes.from_labels(self.boxes[0], labels, (0, 0), self.candidates.shape[-1])
@@ -98,6 +100,12 @@ class Nodes:
         same = torch.eye(self.valid.shape[1], dtype=torch.bool, device=self.valid.device)
         return self.valid[:, :, None] & self.valid[:, None, :] & ~same
 
+    def all_pairs(self) -> tuple[Tensor, Tensor]:
+        """Every ordered pair [b, n * n, 2], and which of them are possible [b, n * n]."""
+        rows = torch.arange(self.valid.shape[1], device=self.valid.device)
+        pairs = torch.cartesian_prod(rows, rows).expand(len(self.valid), -1, -1)
+        return pairs, self.possible_pairs().flatten(1)
+
 
 class Truth(NamedTuple):
     """The true graphs; padding has label -1 and predicate -1."""
@@ -111,6 +119,9 @@ class Truth(NamedTuple):
         boxes, labels, relations = zip(*parts, strict=True)
         return cls(pad_rows(boxes), pad_rows(labels, -1), pad_rows(relations, -1))
 
+    def to(self, device: torch.device) -> "Truth":
+        return Truth(*(tensor.to(device) for tensor in self))
+
 
 class Example(NamedTuple):
     """What the relation stage learns from."""
@@ -119,8 +130,29 @@ class Example(NamedTuple):
     truth: Truth
 
 
+class Result(NamedTuple):
+    """One image's predicted graph, on the CPU, in the pixels that its nodes had."""
+
+    boxes: Tensor
+    labels: Tensor
+    scores: Tensor
+    relations: Tensor
+    relation_scores: Tensor
+    masks: Tensor | None = None  # [n, side, side] probabilities, each spanning its box
+
+
 class Prediction(NamedTuple):
     labels: Tensor  # [b, n]
     scores: Tensor  # [b, n]
     relations: Tensor  # [b, r, 3] subject, object, predicate; the best first
     relation_scores: Tensor  # [b, r]; padding is negative
+
+    def per_image(self, images: Sequence[Nodes]) -> list[Result]:
+        """Without the padding that joining `images` added."""
+        results = []
+        for nodes, *columns in zip(images, *(column.cpu() for column in self), strict=True):
+            labels, scores, relations, relation_scores = columns
+            boxes, real = nodes.boxes[0].cpu(), relation_scores >= 0
+            objects = boxes, labels[: len(boxes)], scores[: len(boxes)]
+            results.append(Result(*objects, relations[real], relation_scores[real]))
+        return results

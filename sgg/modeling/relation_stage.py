@@ -1,19 +1,23 @@
 """From objects to a scene graph: RePN, pair features, a relation head, ranking."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sgg.core import Vocabulary
+from sgg.core.boxes import area
+from sgg.core.vocabulary import mirror_ids
 from sgg.modeling.encoder import GraphEncoder
-from sgg.modeling.frequency import FrequencyBias
+from sgg.modeling.frequency import FrequencyBias, FrequencyStage, predicate_prior
 from sgg.modeling.geometry import pair_geometry
 from sgg.modeling.heads import RELATION_HEADS
 from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
+from sgg.modeling.mirror import ChiralGeometry
 from sgg.modeling.nodes import Example, Nodes, Prediction, Truth, gather_pairs, gather_rows
-from sgg.modeling.repn import RePN
+from sgg.modeling.ranking import Ranking
+from sgg.modeling.repn import RePN, top_pairs
 from sgg.modeling.targets import Targets
 
 if TYPE_CHECKING:
@@ -23,27 +27,34 @@ if TYPE_CHECKING:
 SPARE_PAIRS = 8
 
 
+class Described(NamedTuple):
+    """The nodes, with what every later step needs to know of them."""
+
+    nodes: Nodes
+    labels: Tensor  # [b, n]
+    scores: Tensor  # [b, n]
+    embedded: Tensor  # [b, n, label_dim]
+    possible: Tensor  # [b, n, n]
+    geometry: Tensor  # [b, n, n, PAIR_DIM]
+    relatedness: Tensor | None  # [b, n, n] RePN's logits
+
+
 class RelationStage(nn.Module):
     def __init__(
         self,
-        label_embedding: nn.Linear,
-        repn: RePN,
+        label_embedding: nn.Module,
+        repn: RePN | None,
         encoder: GraphEncoder,
         head: RelationHead,
-        predicates: int,
+        ranking: Ranking,
         frequency_bias: FrequencyBias | None = None,
+        top_k: int = 256,
         relatedness_power: float = 0.0,
-        triplets: int = 100,
     ) -> None:
         super().__init__()
-        self.label_embedding, self.repn, self.encoder, self.head = (
-            label_embedding,
-            repn,
-            encoder,
-            head,
-        )
-        self.predicates, self.frequency_bias = predicates, frequency_bias
-        self.relatedness_power, self.triplets = relatedness_power, triplets
+        self.label_embedding, self.repn, self.encoder = label_embedding, repn, encoder
+        self.head, self.ranking, self.frequency_bias = head, ranking, frequency_bias
+        self.top_k, self.relatedness_power = top_k, relatedness_power
 
     @classmethod
     def from_config(
@@ -59,19 +70,24 @@ class RelationStage(nn.Module):
         label_embedding = nn.Linear(classes + 1, own.LABEL_DIM, bias=False)
         nn.init.normal_(label_embedding.weight, std=0.5)
         pixel_dims = (feature_dim, context_dim) if own.USE_PIXELS else (0, 0)
+        prior, chiral = predicate_prior(triplet_counts, predicates), None
+        if own.CHIRAL:
+            mirrored = mirror_ids(vocabulary.predicates, own.MIRRORED)
+            chiral = ChiralGeometry(own.DIM, mirrored.tolist())
+            prior = chiral.symmetrised(F.pad(prior, (0, 1)))[:-1]
         return cls(
             label_embedding,
-            RePN.from_config(cfg),
-            GraphEncoder(own.DIM, own.LABEL_DIM, *pixel_dims, own.PIXEL_DROPOUT),
+            RePN.from_config(cfg) if cfg.MODEL.REPN.ENABLED else None,
+            GraphEncoder(own.DIM, own.LABEL_DIM, *pixel_dims, own.PIXEL_DROPOUT, chiral),
             RELATION_HEADS[own.ALGORITHM].from_config(cfg, classes, predicates),
-            predicates,
+            Ranking.from_config(cfg, prior),
             FrequencyBias(triplet_counts, classes, predicates) if own.FREQUENCY_BIAS else None,
+            cfg.MODEL.REPN.TOP_K,
             cfg.TEST.RELATEDNESS_POWER,
-            cfg.TEST.TRIPLETS_PER_IMAGE,
         )
 
     def forward(self, examples: list[Example]) -> dict[str, Tensor]:
-        """The training losses, each a mean over the examples."""
+        """The training losses, each a mean over the examples, which may be on any device."""
         # Given boxes are far fewer than detections, so each kind is padded on its own.
         kinds = [[one for one in examples if one.nodes.labelled[0] == kind] for kind in (0, 1)]
         losses = [self._summed_losses(kind) for kind in kinds if kind]
@@ -81,75 +97,90 @@ class RelationStage(nn.Module):
         }
 
     def _summed_losses(self, examples: list[Example]) -> dict[str, Tensor]:
-        nodes = Nodes.join([example.nodes for example in examples])
-        targets = Targets(nodes, Truth.join([example.truth for example in examples]))
-        embedded, geometry = self.label_embedding(nodes.probabilities), pair_geometry(nodes)
-        possible = nodes.possible_pairs()
-        relatedness, related = self.repn(embedded, geometry), targets.related() & possible
+        device = self.ranking.prior.device
+        nodes = Nodes.join([example.nodes for example in examples]).to(device)
+        targets = Targets(nodes, Truth.join([example.truth for example in examples]).to(device))
+        seen = self.describe(nodes)
+        related = targets.related() & seen.possible
         # The head learns from the true pairs, and from those that RePN would wrongly hand it.
-        pairs, valid = self.repn.top_pairs(relatedness.detach() + 1e3 * related, possible)
-        logits = self._classify(nodes, embedded, geometry, pairs, valid)
+        merit = seen.relatedness
+        if merit is None:
+            merit = torch.rand(related.shape, device=device)
+        pairs, valid = top_pairs(merit.detach() + 1e3 * related, seen.possible, self.top_k)
+        graph, logits = self._classify(seen, pairs, valid)
 
         weight = 1 / (related.sum(dim=(1, 2)) + SPARE_PAIRS)
-        repn = F.binary_cross_entropy_with_logits(relatedness, related.float(), reduction="none")
-        answers = targets.predicates(pairs, self.predicates)
-        predicate = -(logits.predicates.log_softmax(dim=-1) * answers).sum(dim=-1)
+        answers = targets.predicates(pairs, len(self.ranking.prior))
+        per_pair = self.head.losses(graph, logits, answers)
+        per_pair["loss_predicate"] = -(logits.predicates.log_softmax(dim=-1) * answers).sum(dim=-1)
+        losses = {name: (loss * valid).sum(dim=1) @ weight for name, loss in per_pair.items()}
+        if seen.relatedness is not None:
+            repn = F.binary_cross_entropy_with_logits(merit, related.float(), reduction="none")
+            losses["loss_repn"] = (repn * seen.possible).sum(dim=(1, 2)) @ weight
         label = F.cross_entropy(logits.objects.mT, targets.labels.clamp(min=0), reduction="none")
         predicted = nodes.valid & ~nodes.labelled[:, None]
-        return {
-            "loss_repn": ((repn * possible).sum(dim=(1, 2)) * weight).sum(),
-            "loss_predicate": ((predicate * valid).sum(dim=1) * weight).sum(),
-            "loss_object": ((label * predicted).sum(1) / predicted.sum(1).clamp(min=1)).sum(),
-        }
+        losses["loss_object"] = ((label * predicted).sum(1) / predicted.sum(1).clamp(min=1)).sum()
+        return losses
+
+    def describe(self, nodes: Nodes) -> Described:
+        embedded, geometry = self.label_embedding(nodes.probabilities), pair_geometry(nodes)
+        relatedness = None
+        if self.repn is not None:
+            relatedness = self.repn(embedded, self.encoder.for_heads(geometry))
+        possible = nodes.possible_pairs()
+        return Described(nodes, *nodes.best_labels(), embedded, possible, geometry, relatedness)
+
+    def propose(self, seen: Described) -> tuple[Tensor, Tensor]:
+        """The pairs to classify [b, k, 2], and which are real [b, k]. Without RePN, all of them."""
+        if self.repn is None or seen.relatedness is None:
+            return seen.nodes.all_pairs()
+        # Two doubtful boxes cannot make a high-ranking triplet, however related their classes.
+        doubt = seen.scores.clamp(min=1e-9).log()
+        merit = F.logsigmoid(seen.relatedness) + doubt[:, :, None] + doubt[:, None, :]
+        pairs, valid = top_pairs(merit, seen.possible, self.top_k)
+        return pairs, valid & ~self.repn.suppressed(pairs, seen.nodes.boxes, seen.labels)
 
     def predict(self, nodes: Nodes) -> Prediction:
-        embedded, geometry = self.label_embedding(nodes.probabilities), pair_geometry(nodes)
-        relatedness = self.repn(embedded, geometry)
-        labels, scores = nodes.best_labels()
-        # Two doubtful boxes cannot make a high-ranking triplet, however related their classes.
-        doubt = scores.clamp(min=1e-9).log()
-        merit = F.logsigmoid(relatedness) + doubt[:, :, None] + doubt[:, None, :]
-        pairs, valid = self.repn.top_pairs(merit, nodes.possible_pairs())
-        valid = valid & ~self.repn.suppressed(pairs, nodes.boxes, labels)
-        logits = self._classify(nodes, embedded, geometry, pairs, valid)
-
+        seen = self.describe(nodes)
+        pairs, valid = self.propose(seen)
+        logits = self._classify(seen, pairs, valid)[1]
         labels, scores = nodes.best_labels(logits.objects.softmax(dim=-1))
-        pair_scores = scores.gather(1, pairs[..., 0]) * scores.gather(1, pairs[..., 1])
-        pair_scores *= gather_pairs(relatedness, pairs).sigmoid() ** self.relatedness_power
-        triplet_scores = pair_scores[..., None] * logits.predicates.softmax(dim=-1)[..., :-1]
-        triplet_scores = triplet_scores.masked_fill(~valid[..., None], -1)
-        return Prediction(labels, scores, *best_triplets(triplet_scores, pairs, self.triplets))
+        pair_scores = gather_rows(scores, pairs).prod(dim=-1)
+        if seen.relatedness is not None and self.relatedness_power:
+            pair_scores *= gather_pairs(seen.relatedness, pairs).sigmoid() ** self.relatedness_power
+        probabilities = logits.predicates.softmax(dim=-1)[..., :-1]
+        return Prediction(labels, scores, *self.ranking(probabilities, pair_scores, pairs, valid))
 
     def _classify(
-        self, nodes: Nodes, embedded: Tensor, geometry: Tensor, pairs: Tensor, valid: Tensor
-    ) -> Logits:
-        objects, relations = self.encoder(nodes, embedded, geometry, pairs)
+        self, seen: Described, pairs: Tensor, valid: Tensor
+    ) -> tuple[ProposedGraph, Logits]:
+        nodes, geometry = seen.nodes, gather_pairs(seen.geometry, pairs)
+        objects, relations, sides = self.encoder(nodes, seen.embedded, geometry, pairs)
         if self.frequency_bias is None:
-            bias = relations.new_zeros(*valid.shape, self.predicates + 1)
+            bias = relations.new_zeros(*valid.shape, len(self.ranking.prior) + 1)
         else:
-            labels = nodes.best_labels()[0]
-            bias = self.frequency_bias(*(labels.gather(1, pairs[..., end]) for end in (0, 1)))
-        object_logits = nodes.probabilities.clamp(min=1e-8).log()
-        possible = nodes.possible_pairs()
-        return self.head(
-            ProposedGraph(objects, relations, pairs, valid, possible, object_logits, bias)
+            bias = self.frequency_bias(*gather_rows(seen.labels, pairs).unbind(dim=-1))
+        graph = ProposedGraph(
+            objects,
+            relations,
+            pairs,
+            valid,
+            seen.possible,
+            object_logits=nodes.probabilities.clamp(min=1e-8).log(),
+            predicate_bias=bias,
+            geometry=self.encoder.for_heads(geometry),
+            labels=seen.labels,
+            areas=area(nodes.boxes).round().masked_fill(~nodes.valid, -1),
         )
+        logits = self.head(graph)
+        if (chiral := self.encoder.chiral) is not None:
+            logits = logits._replace(predicates=chiral.oriented(logits.predicates, sides))
+        return graph, logits
 
 
-def best_triplets(scores: Tensor, pairs: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """The best `count` triplets under the graph constraint and without it, in one ranking.
-
-    `scores` is [b, k, p]. The result is relations [b, r, 3] and their scores, negative for padding.
-    """
-    _, k, p = scores.shape
-    best_scores, best_predicates = scores.max(dim=-1)
-    constrained_scores, rows = best_scores.topk(min(count, k), dim=1)
-    constrained = rows * p + best_predicates.gather(1, rows)
-    free_scores, free = scores.flatten(1).topk(min(count, k * p), dim=1)
-    already_listed = (free[:, :, None] == constrained[:, None, :]).any(dim=2)
-    merged = torch.cat([constrained_scores, free_scores.masked_fill(already_listed, -1)], dim=1)
-    ranked_scores, order = merged.sort(dim=1, descending=True, stable=True)
-    chosen = torch.cat([constrained, free], dim=1).gather(1, order)
-    return torch.cat(
-        [gather_rows(pairs, chosen // p), chosen[..., None] % p], dim=-1
-    ), ranked_scores
+def build_relations(
+    cfg: "CfgNode", vocabulary: Vocabulary, triplet_counts: Tensor, *pixel_dims: int
+) -> RelationStage | FrequencyStage:
+    if cfg.MODEL.RELATION.FREQUENCY_ONLY:
+        return FrequencyStage.from_config(cfg, vocabulary, triplet_counts)
+    return RelationStage.from_config(cfg, vocabulary, triplet_counts, *pixel_dims)

@@ -16,26 +16,34 @@ if TYPE_CHECKING:
 OVERLAPS = ("ends", "paper")
 
 
+def top_pairs(merit: Tensor, possible: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The best pairs [b, k, 2], in order, and which of them are real [b, k]."""
+    n = merit.shape[1]
+    merit = merit.masked_fill(~possible, -torch.inf).flatten(1)
+    # A stable sort, since pure φ·ψ ties often and padding must not decide between ties.
+    order = merit.argsort(dim=1, descending=True, stable=True)[:, : max(1, min(count, n * (n - 1)))]
+    return torch.stack([order // n, order % n], dim=-1), possible.flatten(1).gather(1, order)
+
+
 class RePN(nn.Module):
     def __init__(
         self,
         label_dim: int,
         dim: int = 64,
         geometry: bool = True,
-        top_k: int = 256,
         nms_threshold: float = 0.7,
         nms_overlap: str = "ends",
     ) -> None:
         super().__init__()
         self.phi, self.psi = mlp(label_dim, dim, dim), mlp(label_dim, dim, dim)
         self.geometry = GeometryTerm(label_dim, dim) if geometry else None
-        self.top_k, self.nms_threshold, self.nms_overlap = top_k, nms_threshold, nms_overlap
+        self.nms_threshold, self.nms_overlap = nms_threshold, nms_overlap
 
     @classmethod
     def from_config(cls, cfg: "CfgNode") -> "RePN":
         own = cfg.MODEL.REPN
         label_dim = cfg.MODEL.RELATION.LABEL_DIM
-        return cls(label_dim, own.DIM, own.GEOMETRY, own.TOP_K, own.NMS_THRESH, own.NMS_OVERLAP)
+        return cls(label_dim, own.DIM, own.GEOMETRY, own.NMS_THRESH, own.NMS_OVERLAP)
 
     def forward(self, embedded_labels: Tensor, geometry: Tensor) -> Tensor:
         """[b, n, n]: the logit of each ordered pair's relatedness."""
@@ -43,15 +51,6 @@ class RePN(nn.Module):
         if self.geometry is not None:
             logits = logits + self.geometry(embedded_labels, geometry)
         return logits
-
-    def top_pairs(self, merit: Tensor, possible: Tensor) -> tuple[Tensor, Tensor]:
-        """The best pairs [b, k, 2], in order, and which of them are real [b, k]."""
-        n = merit.shape[1]
-        merit = merit.masked_fill(~possible, -torch.inf).flatten(1)
-        # A stable sort, since pure φ·ψ ties often and padding must not decide between ties.
-        order = merit.argsort(dim=1, descending=True, stable=True)
-        order = order[:, : max(1, min(self.top_k, n * (n - 1)))]
-        return torch.stack([order // n, order % n], dim=-1), possible.flatten(1).gather(1, order)
 
     def suppressed(self, pairs: Tensor, boxes: Tensor, labels: Tensor) -> Tensor:
         """Pair NMS. [b, k]: whether a better pair overlaps this one."""

@@ -2,10 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from sgg.matching import match_objects, match_pairs
-from sgg.modeling.nodes import Nodes, Truth
+from sgg.modeling.nodes import Nodes, Truth, gather_rows
 
 
 class Targets:
@@ -21,20 +20,14 @@ class Targets:
         self.true_pairs = truth.relations[..., :2].clamp(min=0)
         self.true_predicates = truth.relations[..., 2]
 
-    def _hits(self, pairs: Tensor) -> Tensor:
-        real = self.true_predicates[:, None, :] >= 0
-        return match_pairs(self.matches, pairs, self.true_pairs) & real  # [b, k, t]
-
     def related(self) -> Tensor:
         """[b, n, n]: whether both boxes of a pair match the ends of a true relation."""
-        batch, n = self.labels.shape
-        rows = torch.arange(n, device=self.labels.device)
-        every_pair = torch.cartesian_prod(rows, rows).expand(batch, -1, -1)
-        return self._hits(every_pair).any(dim=2).view(batch, n, n)
+        ends = gather_rows(self.matches.mT.float(), self.true_pairs)  # [b, t, 2, n]
+        return (ends[:, :, 0] * (self.true_predicates >= 0)[..., None]).mT @ ends[:, :, 1] > 0
 
     def predicates(self, pairs: Tensor, count: int) -> Tensor:
         """[b, k, p + 1]: each pair's true predicates in equal shares, or "no relation"."""
-        one_hot = F.one_hot(self.true_predicates.clamp(min=0), count).float()
-        votes = self._hits(pairs).float() @ one_hot
+        one_hot = self.true_predicates[..., None] == torch.arange(count, device=pairs.device)
+        votes = match_pairs(self.matches, pairs, self.true_pairs).float() @ one_hot.float()
         total = votes.sum(dim=-1, keepdim=True)
         return torch.cat([votes / total.clamp(min=1), (total == 0).float()], dim=-1)

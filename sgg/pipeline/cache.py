@@ -5,6 +5,7 @@ sample's pixels and annotations. So an entry can be unused, but never stale.
 """
 
 import hashlib
+import inspect
 import io
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,7 +16,7 @@ from torch import Tensor
 
 from sgg.core import InputError
 from sgg.core.files import write_bytes
-from sgg.modeling import detector
+from sgg.modeling import backbones, detector, suppression
 from sgg.modeling.meta_arch import GraphRCNN, Sample
 from sgg.modeling.nodes import Example, Nodes, Truth
 from sgg.pipeline.config import RELATION_SECTIONS
@@ -40,21 +41,21 @@ class CachedExamples:
     def __init__(
         self, cfg: CfgNode, model: GraphRCNN, samples: TrainingSamples, home: Path
     ) -> None:
-        self.model, self.samples, self.amp = model, samples, cfg.SOLVER.AMP.ENABLED
+        self.model, self.samples, self.amp = model, samples, cfg.TEST.MIXED_PRECISION
         ignored = (*RELATION_SECTIONS, "MODEL.WEIGHTS", "MODEL.DETECTOR_CONFIG")
         settings = {
             key: value
             for key, value in flatten(cfg).items()
-            if key.startswith(("MODEL.", "TEST.DETECTIONS", "SOLVER.AMP"))
+            if key.startswith(("MODEL.", "TEST.DETECTIONS", "TEST.MIXED"))
             and not key.startswith(ignored)
         }
-        code = Path(detector.__file__).read_text(encoding="utf-8")
+        code = [inspect.getsource(module) for module in (backbones, detector, suppression)]
         name = _digest(model.detector.state_dict().values(), f"{sorted(settings.items())}{code}")
         self.folder = home / name
         self.known: dict[tuple[int, bool], Path] = {}
 
     def __call__(self, draw: Draw) -> list[Example]:
-        view = draw.item, self.samples.flips(draw)
+        view = draw.item, self.samples.mirror.flips(draw)
         if view in self.known:
             try:
                 return self._read(self.known[view])
@@ -84,13 +85,6 @@ class CachedExamples:
         write_bytes(path, buffer.getbuffer())
 
     def _read(self, path: Path) -> list[Example]:
-        stored, device = load_weight_file(path), self.model.device
-        truth = Truth(*(tensor.to(device) for tensor in stored["truth"]))
-        views = (
-            {
-                key: x.to(device, torch.float32 if key in HALVED else x.dtype)
-                for key, x in view.items()
-            }
-            for view in stored["views"]
-        )
-        return [Example(Nodes(**view), truth) for view in views]
+        stored = load_weight_file(path)
+        views = (view | {key: view[key].float() for key in HALVED} for view in stored["views"])
+        return [Example(Nodes(**view), Truth(*stored["truth"])) for view in views]

@@ -10,7 +10,7 @@ from detectron2.config import CfgNode
 from sgg.core import InputError
 from sgg.modeling.heads import RELATION_HEADS
 from sgg.modeling.repn import OVERLAPS
-from sgg.training.checkpoint import Checkpoint
+from sgg.training.checkpoint import VERSION, Checkpoint
 from sgg.training.config import (
     TRAINING_RULES,
     Overrides,
@@ -22,12 +22,10 @@ from sgg.training.config import (
 
 BOX_LOSSES = ["smooth_l1", "giou", "diou", "ciou"]
 RELATION_SECTIONS = ("MODEL.RELATION.", "MODEL.REPN.", "MODEL.AGCN.")
+RUN_KEYS = ("MODEL.DEVICE", "MODEL.WEIGHTS", "MODEL.TRAINING", "MODEL.DETECTOR_CONFIG")
 # Model keys that trained weights do not depend on, so that a test or a later stage may change them.
 FREE_KEYS = (
-    "MODEL.DEVICE",
-    "MODEL.WEIGHTS",
-    "MODEL.TRAINING",
-    "MODEL.DETECTOR_CONFIG",
+    *RUN_KEYS,
     "MODEL.BACKBONE.FREEZE_AT",
     "MODEL.TIMM.PRETRAINED",
     "MODEL.ROI_HEADS.NUM_CLASSES",
@@ -35,11 +33,27 @@ FREE_KEYS = (
     "MODEL.REPN.TOP_K",
     "MODEL.REPN.NMS_OVERLAP",
 )
+# What checkpoints of format version 1 were trained with, though they do not say so.
+UNSTATED_IN_VERSION_1 = {
+    "INPUT.COLOR_JITTER": 0.0,
+    "INPUT.WINDOW": [0, 0],
+    "MODEL.RELATION.CHIRAL": False,
+    "MODEL.RELATION.FREQUENCY_ONLY": False,
+    "MODEL.RELATION.MIRRORED": [],
+    "MODEL.REPN.ENABLED": True,
+    "MODEL.ROI_HEADS.BOX_VOTING_TEST": 0.0,
+    "MODEL.ROI_HEADS.SOFT_NMS_TEST": 0.0,
+}
 FREE_ENDINGS = ("_TEST", "_TRAIN", "NMS_THRESH", "BATCH_SIZE_PER_IMAGE", "LOSS_WEIGHT", "DROPOUT")
 
 
 def add_scene_graph_config(cfg: CfgNode) -> None:
     cfg.DATASETS.VAL = ()
+    cfg.INPUT.WINDOW = (0, 0)
+    cfg.INPUT.COLOR_JITTER = 0.0
+    cfg.INPUT.BOX_JITTER = 0.0
+    cfg.MODEL.ROI_HEADS.SOFT_NMS_TEST = 0.0
+    cfg.MODEL.ROI_HEADS.BOX_VOTING_TEST = 0.0
     cfg.MODEL.TRAINING = "joint"
     cfg.MODEL.DETECTOR_CONFIG = ""
     cfg.MODEL.TIMM = CfgNode(
@@ -54,18 +68,30 @@ def add_scene_graph_config(cfg: CfgNode) -> None:
             "USE_PIXELS": True,
             "PIXEL_DROPOUT": 0.0,
             "FREQUENCY_BIAS": True,
+            "FREQUENCY_ONLY": False,
+            "CHIRAL": False,
+            "MIRRORED": (),
             "CACHE_DIR": "",
         }
     )
     cfg.MODEL.REPN = CfgNode(
-        {"DIM": 64, "GEOMETRY": True, "TOP_K": 256, "NMS_THRESH": 0.7, "NMS_OVERLAP": "ends"}
+        {
+            "ENABLED": True,
+            "DIM": 64,
+            "GEOMETRY": True,
+            "TOP_K": 256,
+            "NMS_THRESH": 0.7,
+            "NMS_OVERLAP": "ends",
+        }
     )
     cfg.MODEL.AGCN = CfgNode({"ATTENTION": True, "FEATURE_LAYERS": 2, "SCORE_LAYERS": 2})
     cfg.SOLVER.RELATIONS = CfgNode({"STEP_FACTOR": 1.0, "IMS_PER_BATCH": 0, "BASE_LR": 0.0})
     cfg.TEST.DETECTIONS_PER_IMAGE = 64
     cfg.TEST.TRIPLETS_PER_IMAGE = 100
     cfg.TEST.RELATEDNESS_POWER = 0.0
+    cfg.TEST.LOGIT_ADJUSTMENT = 0.0
     cfg.TEST.IMS_PER_BATCH = 4
+    cfg.TEST.MIXED_PRECISION = True
 
 
 def _rules() -> dict[str, Sequence[Any]]:
@@ -77,15 +103,21 @@ def _rules() -> dict[str, Sequence[Any]]:
     not_negative = (
         "INPUT.MIN_SIZE_TEST MODEL.AGCN.FEATURE_LAYERS MODEL.AGCN.SCORE_LAYERS "
         "SOLVER.RELATIONS.STEP_FACTOR SOLVER.RELATIONS.IMS_PER_BATCH SOLVER.RELATIONS.BASE_LR "
-        "TEST.RELATEDNESS_POWER"
+        "TEST.RELATEDNESS_POWER INPUT.WINDOW MODEL.ROI_HEADS.SOFT_NMS_TEST"
     )
-    fractions = "MODEL.RELATION.DROPOUT MODEL.RELATION.PIXEL_DROPOUT MODEL.REPN.NMS_THRESH"
+    fractions = (
+        "MODEL.RELATION.DROPOUT MODEL.RELATION.PIXEL_DROPOUT MODEL.REPN.NMS_THRESH "
+        "INPUT.COLOR_JITTER"
+    )
     return {
         **TRAINING_RULES,
         **dict.fromkeys(positive.split(), (1, inf)),
         **dict.fromkeys(not_negative.split(), (0, inf)),
         **dict.fromkeys(fractions.split(), (0, 1)),
-        "MODEL.TRAINING": ["detector", "relations", "stepwise", "joint"],
+        "INPUT.BOX_JITTER": (0, 0.4),
+        "MODEL.ROI_HEADS.BOX_VOTING_TEST": (0, 0.99),
+        "TEST.LOGIT_ADJUSTMENT": (0, 2),
+        "MODEL.TRAINING": ["detector", "relations", "stepwise", "joint", "boxes"],
         "MODEL.RELATION.ALGORITHM": list(RELATION_HEADS),
         "MODEL.REPN.NMS_OVERLAP": list(OVERLAPS),
         "MODEL.RPN.BBOX_REG_LOSS_TYPE": BOX_LOSSES,
@@ -111,11 +143,15 @@ def scene_graph_config(path: Path, overrides: Overrides = ()) -> CfgNode:
     sizes, sampling = cfg.INPUT.MIN_SIZE_TRAIN, cfg.INPUT.MIN_SIZE_TRAIN_SAMPLING
     if not sizes or (sampling == "range" and (len(sizes) != 2 or sizes[0] > sizes[1])):
         raise InputError(f"{path}: INPUT.MIN_SIZE_TRAIN {sizes} is not a {sampling} of sizes")
+    if len(cfg.INPUT.WINDOW) != 2:
+        raise InputError(f"{path}: INPUT.WINDOW is a height and a width, not {cfg.INPUT.WINDOW}")
+    if len(names := cfg.MODEL.RELATION.MIRRORED) != 2 * (len(set(names)) // 2):
+        raise InputError(f"{path}: MODEL.RELATION.MIRRORED lists different predicates two by two")
     return cfg
 
 
 def stage_config(cfg: CfgNode, training: str) -> CfgNode:
-    """The settings of one stage: `detector`, `relations` or `joint`."""
+    """The settings of one stage: `detector`, `relations`, `joint` or `boxes`."""
     cfg = cfg.clone()
     cfg.MODEL.TRAINING = training
     if training == "relations":
@@ -134,13 +170,30 @@ def defines_model(key: str) -> bool:
     return key == "INPUT.FORMAT" or (key.startswith("MODEL.") and not is_free)
 
 
+def _differences(cfg: CfgNode, checkpoint: Checkpoint, detector_only: bool) -> dict[str, Any]:
+    """The settings that the checkpoint was trained with, where they are not the config's."""
+    trained, skipped = UNSTATED_IN_VERSION_1 | checkpoint.config, RELATION_SECTIONS * detector_only
+    return {
+        key: trained[key]
+        for key, value in flatten(cfg).items()
+        if trained.get(key, value) != value and not key.startswith(skipped)
+    }
+
+
 def require_same_model(cfg: CfgNode, checkpoint: Checkpoint, detector_only: bool) -> None:
     """Weights of the right shapes still answer wrongly under other anchors or pixel statistics."""
-    for key, value in flatten(cfg).items():
-        trained = checkpoint.config.get(key, value)
-        if detector_only and key.startswith(RELATION_SECTIONS):
-            continue
-        if defines_model(key) and trained != value:
+    for key, trained in _differences(cfg, checkpoint, detector_only).items():
+        if defines_model(key):
             raise InputError(
-                f"{checkpoint.path}: trained with {key} {trained}, but the config has {value}"
+                f"{checkpoint.path}: trained with {key} {trained}, "
+                f"but the config has {flatten(cfg)[key]}"
             )
+
+
+def earlier_settings(cfg: CfgNode, checkpoint: Checkpoint, detector_only: bool) -> dict[str, Any]:
+    """What makes the config describe an earlier format's model, which shipped configs may not."""
+    changed = _differences(cfg, checkpoint, detector_only)
+    if checkpoint.version == VERSION or not any(map(defines_model, changed)):
+        return {}
+    sections = ("MODEL.", "INPUT.", "TEST.")
+    return {k: x for k, x in changed.items() if k.startswith(sections) and k not in RUN_KEYS}

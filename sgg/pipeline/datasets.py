@@ -25,6 +25,7 @@ from sgg.core.validation import (
 )
 from sgg.core.vocabulary import lookup
 from sgg.formats import load_dataset
+from sgg.pipeline.box_samples import require_few_objects
 from sgg.training.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
@@ -77,6 +78,8 @@ def load_split(cfg: CfgNode, split: str, workspace: Path) -> GraphSet:
     if len(graphs.boxes) == 0:
         raise InputError(f"{graphs.source}: no objects, so it cannot serve as {key}")
     refuse_any(box_format_problems(graphs))
+    if cfg.MODEL.TRAINING != "detector":
+        require_few_objects(graphs)
     return graphs
 
 
@@ -90,12 +93,15 @@ def shared_photos_note(graphs: GraphSet, training: GraphSet) -> list[str]:
     return [f"{note}, so the scores flatter the model"] if shared else []
 
 
-def missing_photos(graphs: GraphSet) -> np.ndarray:
+def missing_photos(cfg: CfgNode, graphs: GraphSet) -> np.ndarray:
     """A mask of the graphs whose photo is not there. If none is, a path is wrong."""
+    if cfg.MODEL.TRAINING == "boxes":
+        return np.zeros(len(graphs), dtype=bool)
     missing = np.array([not graphs.has_photo(index) for index in range(len(graphs))])
     if missing.all():
         where = graphs[0].photo_path or "it has no `image`"
-        raise InputError(f"{graphs.place(0)}: photo not found ({where}), nor is any other")
+        hint = "" if graphs[0].image else "; configs/sgg_boxes.yaml needs no photos"
+        raise InputError(f"{graphs.place(0)}: photo not found ({where}), nor is any other" + hint)
     # A flaw of most photos, such as resizing after annotation, should not surface days later.
     present, causes = np.flatnonzero(~missing), []
     probed = present[:: max(1, len(present) // PROBED_PHOTOS)].tolist()
@@ -113,7 +119,7 @@ def training_set(cfg: CfgNode, workspace: Path) -> GraphSet:
     """The training split with spellings merged, and without the usual flaws."""
     graphs = load_split(cfg, "train", workspace)
     graphs = graphs.with_vocabulary(graphs.vocabulary.merged())
-    empty, loops, missing = empty_boxes(graphs), self_relations(graphs), missing_photos(graphs)
+    empty, loops, missing = empty_boxes(graphs), self_relations(graphs), missing_photos(cfg, graphs)
     flaws = {
         "empty box": int(empty.sum()),
         "self-relation": int(loops.sum()),
@@ -145,7 +151,7 @@ def scoring_set(
     if limit is not None:
         graphs = graphs[:limit]
     refuse_any(repeated_ids(graphs))
-    missing_photos(graphs)
+    missing_photos(cfg, graphs)
     kinds = {"objects": "object classes"}
     if cfg.MODEL.TRAINING != "detector":
         kinds["predicates"] = "predicates"

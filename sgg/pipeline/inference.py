@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,10 @@ from torch.utils.data import DataLoader
 
 from sgg.core import Extras, GraphSet, InputError, SceneGraph, Vocabulary
 from sgg.core.masks import encode_mask
-from sgg.modeling.meta_arch import GraphRCNN, Result, Sample
+from sgg.modeling.meta_arch import Sample
+from sgg.modeling.nodes import Result
+from sgg.pipeline.box_samples import TestBoxes
+from sgg.pipeline.models import Model
 from sgg.pipeline.samples import TestSamples
 from sgg.training import distributed
 
@@ -22,7 +26,7 @@ Answer = dict[str, SceneGraph] | InputError
 
 def predict_graphs(
     cfg: CfgNode,
-    model: GraphRCNN,
+    model: Model,
     vocabulary: Vocabulary,
     truth: GraphSet,
     tasks: Sequence[str],
@@ -34,8 +38,9 @@ def predict_graphs(
     rounds = ceil(len(truth) / (size * processes))
     firsts = ((number * processes + rank) * size for number in range(rounds))
     batches = [list(range(first, min(first + size, len(truth)))) for first in firsts]
-    loader = DataLoader(
-        TestSamples(cfg, truth, vocabulary),
+    is_blind = cfg.MODEL.TRAINING == "boxes"
+    loader: DataLoader[Any] = DataLoader(
+        TestBoxes(truth, vocabulary) if is_blind else TestSamples(cfg, truth, vocabulary),
         batch_sampler=batches,
         num_workers=cfg.DATALOADER.NUM_WORKERS if rounds > 1 else 0,
         collate_fn=list,
@@ -46,7 +51,8 @@ def predict_graphs(
     model.eval()
     for indices, items in zip(batches, loader, strict=True):
         samples = [item[0] for item in items if not isinstance(item, InputError)]
-        results = model.predict(samples, tasks) if samples else {}
+        with distributed.mixed_precision(model.device, cfg.TEST.MIXED_PRECISION):
+            results = model.predict(samples, tasks) if samples else {}
         remaining = {task: iter(per_image) for task, per_image in results.items()}
         answers: list[Answer] = [
             item
@@ -70,7 +76,7 @@ def _graph(
     boxes, extras = truth.boxes, Extras()
     if task == "sgdet":
         scale = np.array([width / sample.image.shape[2], height / sample.image.shape[1]] * 2)
-        boxes = (result.boxes.cpu().numpy() * scale).round(2).clip(0, [width, height] * 2)
+        boxes = (result.boxes.numpy() * scale).round(2).clip(0, [width, height] * 2)
     if result.masks is not None:
         for row, box in enumerate(torch.from_numpy(boxes).to(result.masks)):
             mask = paste_masks_in_image(result.masks[row, None], box[None], (height, width))
@@ -78,9 +84,9 @@ def _graph(
     return replace(
         truth,
         boxes=boxes,
-        labels=truth.labels if task == "predcls" else result.labels.cpu().numpy(),
+        labels=truth.labels if task == "predcls" else result.labels.numpy(),
         scores=_short(result.scores),
-        relations=result.relations.cpu().numpy(),
+        relations=result.relations.numpy(),
         relation_scores=_short(result.relation_scores),
         width=width,
         height=height,

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from sgg.core import InputError
 from sgg.pipeline.datasets import Priors, scoring_set
-from sgg.pipeline.models import restore_model
-from sgg.pipeline.request import ALGORITHM_KEY, Request
+from sgg.pipeline.models import restore_model, takes_only_the_detector
+from sgg.pipeline.request import ALGORITHM_KEY, FREQUENCY_KEY, Request
 from sgg.pipeline.scoring import RESULT_FILES, Scorer
 from sgg.training import distributed
 from sgg.training.checkpoint import Checkpoint
+from sgg.training.config import flatten
 from sgg.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -25,15 +26,21 @@ def run_inference(request: Request) -> None:
     request.recall_overrides(stored)
     if ALGORITHM_KEY in checkpoint.config:
         request.overrides.setdefault(ALGORITHM_KEY, checkpoint.config[ALGORITHM_KEY])
+    request.follow(checkpoint, detector_only=takes_only_the_detector(request.config()))
     cfg = request.config()
     is_partial_or_other = bool(request.instances) or path != (folder and folder.last_checkpoint())
+    is_partial_or_other |= (
+        checkpoint.config.get(FREQUENCY_KEY, False) != flatten(cfg)[FREQUENCY_KEY]
+    )
     folder = folder or request.folder(cfg)
     model, priors = restore_model(cfg, checkpoint), Priors.stored_in(checkpoint)
     truth = scoring_set(cfg, "test", folder.path, priors.vocabulary, request.instances)
     with folder.logging():
         if is_partial_or_other and distributed.is_main():
             folder.set_aside([folder.path / name for name in RESULT_FILES])
-        name = "the detector" if model.relations is None else cfg.MODEL.RELATION.ALGORITHM
+        own = cfg.MODEL.RELATION
+        name = "the frequency table" if own.FREQUENCY_ONLY else own.ALGORITHM
+        name = "the detector" if model.relations is None else name
         logger.info(
             "Evaluating %s of %s, step %d, on %s", name, path, checkpoint.step, truth.source
         )

@@ -1,7 +1,7 @@
 """What the user asked for, and the config and folder that follow from it."""
 
 import logging
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,36 +10,30 @@ from detectron2.config import CfgNode
 from sgg.core import InputError
 from sgg.core.errors import suggestion
 from sgg.modeling.heads import RELATION_HEADS
-from sgg.pipeline.config import scene_graph_config
+from sgg.pipeline.config import earlier_settings, scene_graph_config
 from sgg.training.checkpoint import Checkpoint
 from sgg.training.config import find_config
+from sgg.training.request import RunRequest
 from sgg.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
 
-OUTPUT_ROOT = Path("output")
 DETECTOR_FOLDER = "detector"
+FREQUENCY_FOLDER = "freq_prior"
 ALGORITHM_KEY = "MODEL.RELATION.ALGORITHM"
-# Overrides that describe one command or one machine, and so are not remembered for later ones.
-TRANSIENT_KEYS = ("OUTPUT_DIR", "MODEL.DEVICE", "DATALOADER.NUM_WORKERS")
+FREQUENCY_KEY = "MODEL.RELATION.FREQUENCY_ONLY"
 
 
 @dataclass
-class Request:
-    config_file: str
-    overrides: dict[str, Any] = field(default_factory=dict)
+class Request(RunRequest):
     algorithm: str | None = None
-    batch_size: int | None = None
-    instances: int | None = None
-    session: str | None = None
-    resume: bool = False
-    resume_step: int | None = None
-    inference: bool = False
-    visualize: bool = False
+    use_freq_prior: bool = False
 
     def __post_init__(self) -> None:
-        self.config_path = find_config(self.config_file)
-        self.overrides = {key.upper(): value for key, value in self.overrides.items()}
+        super().__post_init__()
+        self.inherited: dict[str, Any] = {}
+        if self.use_freq_prior:
+            self.overrides[FREQUENCY_KEY] = True
         if self.algorithm is not None:
             if self.algorithm not in RELATION_HEADS:
                 hint = suggestion(self.algorithm, RELATION_HEADS)
@@ -53,34 +47,26 @@ class Request:
             )
 
     def config(self) -> CfgNode:
-        return scene_graph_config(self.config_path, list(self.overrides.items()))
+        return scene_graph_config(self.config_path, list((self.inherited | self.overrides).items()))
 
-    def lasting_overrides(self) -> dict[str, Any]:
-        return {key: value for key, value in self.overrides.items() if key not in TRANSIENT_KEYS}
-
-    def recall_overrides(self, stored: dict[str, Any]) -> None:
-        """Apply the overrides that a run was started with, so that they need not be typed again."""
-        recalled = {key: value for key, value in stored.items() if key not in self.overrides}
-        if recalled:
-            listed = " ".join(f"{key} {value or repr(value)}" for key, value in recalled.items())
-            logger.info("With the run's own overrides: %s", listed)
-        self.overrides = recalled | self.overrides
-
-    @property
-    def suffix(self) -> str:
-        return "" if self.session is None else f"_{self.session}"
+    def follow(self, checkpoint: Checkpoint, detector_only: bool = False) -> None:
+        """A checkpoint of an earlier format keeps its own model, whatever the config file says."""
+        self.inherited = earlier_settings(self.config(), checkpoint, detector_only)
+        if self.inherited:
+            logger.info("%s is from an earlier release; its model's settings hold", checkpoint.path)
 
     def folder(self, cfg: CfgNode) -> RunFolder:
-        if cfg.OUTPUT_DIR:
-            path = Path(cfg.OUTPUT_DIR).expanduser().absolute()
-            return RunFolder(path.with_name(path.name + self.suffix) if self.suffix else path)
-        is_detector = cfg.MODEL.TRAINING == "detector"
-        name = DETECTOR_FOLDER if is_detector else cfg.MODEL.RELATION.ALGORITHM
-        return RunFolder(OUTPUT_ROOT / self.config_path.stem / f"{name}{self.suffix}")
+        own = cfg.MODEL.RELATION
+        name = FREQUENCY_FOLDER if own.FREQUENCY_ONLY else own.ALGORITHM
+        if cfg.MODEL.TRAINING == "detector":
+            name = DETECTOR_FOLDER
+        return self.folder_named(cfg, name)
 
     def latest_folder(self, cfg: CfgNode) -> RunFolder:
         """The run to evaluate. Where the user names none, it is the config's most recent."""
         named = self.folder(cfg)
+        if self.algorithm and not cfg.OUTPUT_DIR and named.path.name.startswith(FREQUENCY_FOLDER):
+            return RunFolder(named.path.with_name(self.algorithm + self.suffix))
         if cfg.OUTPUT_DIR or ALGORITHM_KEY in self.overrides:
             return named
         runs = map(RunFolder, named.path.parent.glob(f"*{self.suffix}"))

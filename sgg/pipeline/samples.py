@@ -1,7 +1,6 @@
 """From a graph and its photo to tensors."""
 
 import logging
-from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,8 +11,10 @@ from PIL import Image
 from sgg.core import GraphSet, InputError, SceneGraph, Vocabulary
 from sgg.core.images import load_photo
 from sgg.core.masks import decode_mask
-from sgg.core.vocabulary import lookup, mirror_ids
+from sgg.core.vocabulary import lookup
 from sgg.modeling.meta_arch import Sample
+from sgg.pipeline.augmentation import jitter_colors, window_of
+from sgg.pipeline.box_samples import Mirror
 from sgg.training.schedule import Draw
 
 logger = logging.getLogger(__name__)
@@ -63,21 +64,18 @@ class TrainingSamples:
     def __init__(self, cfg: CfgNode, graphs: GraphSet) -> None:
         self.cfg, self.graphs = cfg, graphs
         self.detector_is_frozen = cfg.MODEL.TRAINING == "relations"
-        self.mirrored_labels = mirror_ids(graphs.vocabulary.objects)
-        self.mirrored_predicates = mirror_ids(graphs.vocabulary.predicates)
+        self.mirror = Mirror(cfg, graphs.vocabulary)
+        self.groups = graphs.sizes[:, 0] > graphs.sizes[:, 1]
         # In shared memory, so that the loader's workers can report to the main process.
         self.unusable = torch.zeros(len(graphs), dtype=torch.bool).share_memory_()
         self.reported = 0
-
-    def flips(self, draw: Draw) -> bool:
-        return self.cfg.INPUT.RANDOM_FLIP == "horizontal" and draw.seed % 2 == 1
 
     def __call__(self, draw: Draw) -> Sample:
         """The drawn sample or, if its photo is unusable, a random other."""
         random, item = np.random.default_rng(draw.seed), draw.item
         for _ in range(MAX_SUBSTITUTES):
             try:
-                return self._load(item, self.flips(draw), random)
+                return self._load(item, self.mirror.flips(draw), random)
             except InputError as error:
                 self.unusable[item], cause = True, error
                 item = int(random.integers(len(self.graphs)))
@@ -85,13 +83,7 @@ class TrainingSamples:
 
     def _load(self, item: int, flip: bool, random: np.random.Generator) -> Sample:
         graph, settings = self.graphs[item], self.cfg.INPUT
-        labels = self.mirrored_labels[graph.labels]
-        predicates = self.mirrored_predicates[graph.relations[:, 2]]
-        # "left of" without a "right of" in the vocabulary cannot be mirrored.
-        flip = flip and bool((labels >= 0).all() and (predicates >= 0).all())
-        if flip:
-            relations = np.column_stack([graph.relations[:, :2], predicates])
-            graph = replace(graph, labels=labels, relations=relations)
+        flip = flip and self.mirror.rename(graph)
         if self.detector_is_frozen:
             sides = settings.MIN_SIZE_TEST, settings.MAX_SIZE_TEST
         elif settings.MIN_SIZE_TRAIN_SAMPLING == "range":
@@ -104,7 +96,12 @@ class TrainingSamples:
         if not (inside := (graph.boxes[:, :2] < photo.size).all(axis=1)).all():
             # Where no size is stated, only the photo shows that a box lies beyond it.
             graph = graph.subgraph(np.flatnonzero(inside), np.arange(len(graph.relations)))
-        return make_sample(self.cfg, graph, photo, *sides, flip, with_masks)
+        sample = make_sample(self.cfg, graph, photo, *sides, flip, with_masks)
+        if self.cfg.MODEL.TRAINING == "detector" and all(settings.WINDOW):
+            sample = window_of(sample, *settings.WINDOW, random=random)
+        if settings.COLOR_JITTER and not self.detector_is_frozen:
+            sample.image = jitter_colors(sample.image, settings.COLOR_JITTER, random)
+        return sample
 
     def report_unusable(self) -> None:
         items = self.unusable.nonzero().flatten().tolist()

@@ -15,40 +15,40 @@ from sgg.core.files import write_bytes, write_json
 from sgg.core.images import load_photo
 from sgg.evaluation import Report, detection_report, evaluate
 from sgg.evaluation.evaluator import TASKS
+from sgg.evaluation.marks import mark_edges
 from sgg.evaluation.report import recall_lines, summary
 from sgg.formats import graph_writer, read_graphs
-from sgg.modeling.meta_arch import GraphRCNN
 from sgg.pipeline.datasets import Priors
 from sgg.pipeline.inference import predict_graphs
+from sgg.pipeline.models import Model
 from sgg.training import distributed
 from sgg.training.progress import Progress
-from sgg.visualization import side_by_side, write_pictures
+from sgg.visualization import Gallery, side_by_side
 
 logger = logging.getLogger(__name__)
 
-PREDICTION_FILES = {task: f"predictions_{task}.jsonl" for task in TASKS} | {
-    "sgdet": "predictions.jsonl"
-}
+# The model's hardest task has the plain name.
+PREDICTION_FILES = ["predictions.jsonl", *(f"predictions_{task}.jsonl" for task in TASKS[1:])]
 METRICS_FILE, REPORT_FILE, PICTURE_FOLDER = "metrics_test.json", "report_test.md", "visualize"
-RESULT_FILES = (*PREDICTION_FILES.values(), METRICS_FILE, REPORT_FILE, PICTURE_FOLDER)
+RESULT_FILES = (*PREDICTION_FILES, METRICS_FILE, REPORT_FILE, PICTURE_FOLDER)
 SAMPLE_GRAPHS = 4
 
 
 @dataclass
 class Scorer:
     cfg: CfgNode
-    model: GraphRCNN
+    model: Model
     priors: Priors
     truth: GraphSet
     notes: Sequence[str] = ()  # for every report
 
     def test(self, folder: Path, visualize: bool) -> None:
-        tasks = TASKS[:1] if self.model.relations is None else TASKS
+        tasks = self.model.tasks
         self._write_predictions(folder, tasks)
         distributed.barrier()  # the last one: drawing may outlast any timeout
         if not distributed.is_main():
             return
-        detected = self._read(folder, "sgdet")
+        detected = self._read(folder, tasks[0])
         reports = self._reports(folder, tasks, detected)
         for report in reports.values():
             report.notes += self.notes
@@ -57,21 +57,21 @@ class Scorer:
         )
         sections = (f"## {task}\n\n{report.markdown()}" for task, report in reports.items())
         write_bytes(folder / REPORT_FILE, "\n".join(sections).encode())
-        if "sgdet" in reports:
-            imp = evaluate(self.truth, detected, "imp", task="sgdet", resamples=0)
-            logger.info("%s\n%s", recall_lines(reports["sgdet"], "motif"), recall_lines(imp, "IMP"))
+        if (hardest := reports.get(tasks[0])) is not None:
+            imp = evaluate(self.truth, detected, "imp", task=tasks[0], resamples=0)
+            logger.info("%s\n%s", recall_lines(hardest, "motif"), recall_lines(imp, "IMP"))
         logger.info("\n%s\n\nThe full report is %s", summary(reports), folder / REPORT_FILE)
         if visualize:
-            self._draw(folder, detected)
+            self._draw(folder, detected, reports)
 
     def validate(self, folder: Path) -> dict[str, float]:
         """The score that picks the best checkpoint comes first."""
-        tasks = TASKS[:1] if self.model.relations is None else ("sgdet", "predcls")
+        tasks = tuple(task for task in self.model.tasks if task != "sgcls")
         with TemporaryDirectory(prefix=".validation", dir=folder) as scratch:
             self._write_predictions(Path(scratch), tasks)
             if not distributed.is_main():
                 return {}
-            detected = self._read(Path(scratch), "sgdet")
+            detected = self._read(Path(scratch), tasks[0])
             reports = self._reports(Path(scratch), tasks, detected, resamples=0)
         return {
             f"{task} {name}": report.metrics[name]
@@ -81,19 +81,22 @@ class Scorer:
         }
 
     def sample_pictures(self) -> dict[str, np.ndarray]:
-        first = self.truth[:SAMPLE_GRAPHS]
-        answers = predict_graphs(
-            self.cfg, self.model, self.priors.vocabulary, first, ["sgdet"], False
-        )
-        graphs = [answer["sgdet"].confident() for answer in answers if isinstance(answer, dict)]
-        return {f"graphs/{g.id}": np.asarray(side_by_side(g, load_photo(g))) for g in graphs}
+        first, task = self.truth[:SAMPLE_GRAPHS], self.model.tasks[0]
+        answers = predict_graphs(self.cfg, self.model, self.priors.vocabulary, first, [task], False)
+        graphs = [answer[task].confident() for answer in answers if isinstance(answer, dict)]
+        return {
+            f"graphs/{g.id}": np.asarray(
+                side_by_side(g, load_photo(g) if task == "sgdet" else None)
+            )
+            for g in graphs
+        }
 
     def _write_predictions(self, folder: Path, tasks: tuple[str, ...]) -> None:
         progress, unusable = Progress("predicting image", len(self.truth)), []
         answers = predict_graphs(self.cfg, self.model, self.priors.vocabulary, self.truth, tasks)
         with ExitStack() as files:
             writers = {
-                task: files.enter_context(graph_writer(folder / PREDICTION_FILES[task]))
+                task: files.enter_context(graph_writer(folder / self._file(task)))
                 for task in (tasks if distributed.is_main() else ())
             }
             for done, answer in enumerate(answers, 1):
@@ -108,9 +111,12 @@ class Scorer:
         if unusable:
             logger.info("Unusable photos, scored 0: %d, such as %s", len(unusable), unusable[0])
 
+    def _file(self, task: str) -> str:
+        return PREDICTION_FILES[0 if task == self.model.tasks[0] else TASKS.index(task)]
+
     def _read(self, folder: Path, task: str) -> GraphSet:
         # With the model's whole vocabulary, a weak model is not mistaken for a foreign file.
-        graphs = read_graphs(folder / PREDICTION_FILES[task])
+        graphs = read_graphs(folder / self._file(task))
         return graphs.with_vocabulary(self.priors.vocabulary.merged(graphs.vocabulary))
 
     def _reports(
@@ -119,15 +125,24 @@ class Scorer:
         """Scored from the files, so that `sgg evaluate` gives the very same figures."""
         seen, reports = self.priors.seen_triplets(), {}
         for task in tasks if self.model.relations is not None else ():
-            predictions = detected if task == "sgdet" else self._read(folder, task)
+            predictions = detected if task == tasks[0] else self._read(folder, task)
             reports[task] = evaluate(
                 self.truth, predictions, train=seen, task=task, resamples=resamples
             )
-        return reports | {"detection": detection_report(self.truth, detected)}
+        if "sgdet" in tasks:
+            reports["detection"] = detection_report(self.truth, detected)
+        return reports
 
-    def _draw(self, folder: Path, predictions: GraphSet) -> None:
+    def _draw(self, folder: Path, predictions: GraphSet, reports: dict[str, Report]) -> None:
         progress = Progress("drawing image", len(predictions))
-        shown = (graph.confident() for graph in predictions)
-        for done, _ in enumerate(write_pictures(shown, folder / PICTURE_FOLDER, load_photo), 1):
-            progress.update(done)
-        logger.info("The pictures are in %s", folder / PICTURE_FOLDER)
+        marks = iter(()) if self.model.relations is None else mark_edges(self.truth, predictions)
+        for report in reports.values():  # a page gets passed around, so it names no local path
+            report.notes = [
+                note.replace(f"of {self.truth.source} ", "of the test set ")
+                for note in report.notes
+            ]
+        with Gallery(folder / PICTURE_FOLDER, folder.resolve().name, reports) as gallery:
+            for done, graph in enumerate(predictions, 1):
+                gallery.add(graph, marks=next(marks, None))
+                progress.update(done)
+        logger.info("\n".join([*gallery.notes(), f"To see the pictures, open {gallery.page}"]))

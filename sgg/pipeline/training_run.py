@@ -13,12 +13,14 @@ from detectron2.config import CfgNode
 from sgg.core import GraphSet, InputError
 from sgg.core.files import write_bytes
 from sgg.core.vocabulary import lookup
+from sgg.modeling.boxes_model import BoxesModel
 from sgg.modeling.meta_arch import GraphRCNN
 from sgg.modeling.pretrained import initialise
+from sgg.pipeline.box_samples import TrainingBoxes
 from sgg.pipeline.cache import CachedExamples
 from sgg.pipeline.config import require_same_model, stage_config
 from sgg.pipeline.datasets import Priors, scoring_set, shared_photos_note, training_set
-from sgg.pipeline.models import build_model, restore_model
+from sgg.pipeline.models import Model, build_model, restore_model
 from sgg.pipeline.request import DETECTOR_FOLDER, Request
 from sgg.pipeline.samples import TrainingSamples
 from sgg.pipeline.scoring import RESULT_FILES, Scorer
@@ -39,13 +41,18 @@ class TrainingRun:
         self.folder = request.folder(request.config())
         if request.resume:
             request.recall_overrides(self.folder.stored_overrides())
-        self.cfg = cfg = request.config()
+        cfg, inner = request.config(), RunFolder(self.folder.path / DETECTOR_FOLDER)
         self.resumed = self._resume_point(self.folder, request.resume_step)
-        self.detector = None
         self.graphs = training_set(cfg, self.folder.path)
+        self.detector = None  # to freeze or, in a stepwise run, to resume
         if cfg.MODEL.TRAINING == "relations":
             self.detector = self.resumed or request.trained_detector(cfg)
             self.graphs = _numbered_like(self.graphs, self.detector)
+        elif cfg.MODEL.TRAINING == "stepwise" and self.resumed is None:
+            self.detector = self._resume_point(inner, None)
+        if source := self.resumed or self.detector:
+            request.follow(source, detector_only=self.resumed is None)
+        self.cfg = cfg = request.config()
         self.priors = Priors.count(self.graphs)
         load = partial(
             scoring_set, cfg, workspace=self.folder.path, vocabulary=self.priors.vocabulary
@@ -69,8 +76,7 @@ class TrainingRun:
         folder, kind = self.folder, self.cfg.MODEL.TRAINING
         first = None
         if kind == "stepwise" and self.resumed is None:
-            inner = RunFolder(folder.path / DETECTOR_FOLDER)
-            first = self._stage("detector", inner, self._resume_point(inner, None))
+            first = self._stage("detector", RunFolder(folder.path / DETECTOR_FOLDER), self.detector)
         last = self._stage("relations" if kind == "stepwise" else kind, folder, self.resumed)
         with folder.locked() if distributed.is_main() else nullcontext():
             distributed.barrier()  # every process has read what the next line may move
@@ -81,7 +87,7 @@ class TrainingRun:
                 self._describe()
                 if first is not None:
                     first.train()
-                    last.model.detector.load_state_dict(first.model.detector.state_dict())
+                    last.model.load_state_dict(first.model.state_dict(), strict=False)
                     del first
                 last.train()
                 logger.info("The model is %s", folder.final)
@@ -109,9 +115,11 @@ class TrainingRun:
             start = replace(start, step=resumed.step, trainer=resumed.trainer)
         else:
             model = build_model(cfg, self.priors)
-            if training != "relations":
+            if isinstance(model, BoxesModel):
+                pass
+            elif training != "relations":
                 initialise(model.detector, cfg.MODEL.WEIGHTS, cfg.MODEL.TIMM.PRETRAINED)
-            elif self.detector is not None:
+            elif self.cfg.MODEL.TRAINING == "relations" and self.detector is not None:
                 require_same_model(cfg, self.detector, detector_only=True)
                 self.detector.restore(model.detector, "detector.")
         return _Stage(self, cfg, model, folder, start)
@@ -152,7 +160,8 @@ class TrainingRun:
         if self.resumed is not None:
             logger.info("Resuming from %s", self.resumed.path)
         elif self.detector is not None:
-            logger.info("Freezing the detector of %s", self.detector.path)
+            action = "Resuming" if self.cfg.MODEL.TRAINING == "stepwise" else "Freezing"
+            logger.info("%s the detector of %s", action, self.detector.path)
 
 
 def stage_steps(cfg: CfgNode) -> int:
@@ -162,16 +171,17 @@ def stage_steps(cfg: CfgNode) -> int:
 
 class _Stage:
     def __init__(
-        self, run: TrainingRun, cfg: CfgNode, model: GraphRCNN, folder: RunFolder, start: Checkpoint
+        self, run: TrainingRun, cfg: CfgNode, model: Model, folder: RunFolder, start: Checkpoint
     ) -> None:
         self.cfg, self.model = cfg, model
-        self.samples = TrainingSamples(cfg, run.graphs)
+        source = TrainingBoxes if isinstance(model, BoxesModel) else TrainingSamples
+        self.samples = source(cfg, run.graphs)
         self.scorer = Scorer(cfg, model, run.priors, run.val or run.graphs)
         self.trainer = Trainer(
             cfg,
             model,
             load=self.samples,
-            groups=run.graphs.sizes[:, 0] > run.graphs.sizes[:, 1],
+            groups=self.samples.groups,
             folder=folder,
             start=start,
             label=f"{cfg.MODEL.TRAINING} step",
@@ -180,12 +190,14 @@ class _Stage:
         )
 
     def _illustrate(self) -> dict[str, np.ndarray]:
-        self.samples.report_unusable()  # here, so that a long run says it at its first checkpoint
+        if isinstance(self.samples, TrainingSamples):
+            self.samples.report_unusable()  # here, so that a long run says it early
         return self.scorer.sample_pictures()
 
     def train(self) -> None:
         self.trainer.folder.create()
-        if self.model.freeze_detector and self.cfg.MODEL.RELATION.CACHE_DIR:
+        if self.cfg.MODEL.TRAINING == "relations" and self.cfg.MODEL.RELATION.CACHE_DIR:
+            assert isinstance(self.model, GraphRCNN) and isinstance(self.samples, TrainingSamples)
             # Only now, since the cache is named after the trained detector's weights.
             home = self.trainer.folder.path / Path(self.cfg.MODEL.RELATION.CACHE_DIR).expanduser()
             self.trainer.load = CachedExamples(self.cfg, self.model, self.samples, home)

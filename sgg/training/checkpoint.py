@@ -13,7 +13,7 @@ from sgg.core.files import write_bytes
 from sgg.training.weight_files import load_weight_file
 
 FORMAT = "graph-rcnn-sgg"
-VERSION = 1
+VERSION = 2
 
 
 @dataclass
@@ -25,11 +25,12 @@ class Checkpoint:
     step: int = 0
     trainer: dict[str, Any] = field(default_factory=dict)  # only where training can resume
     path: Path = Path()
+    version: int = VERSION  # 1 has the same layout, but its config lacks later keys
 
     def save(self, path: Path) -> None:
         content = {name: value for name, value in vars(self).items() if name != "path"}
         buffer = io.BytesIO()  # torch's own writer would hide a full disk behind a RuntimeError
-        torch.save({"format": FORMAT, "version": VERSION, **content}, buffer)
+        torch.save({"format": FORMAT, **content}, buffer)
         write_bytes(path, buffer.getbuffer())
 
     @classmethod
@@ -37,16 +38,16 @@ class Checkpoint:
         content = load_weight_file(path)
         if content.get("format") != FORMAT:
             raise InputError(f"{path}: not a checkpoint of this program")
-        if content.get("version") != VERSION:
+        if content.get("version") not in range(1, VERSION + 1):
             raise InputError(
                 f"{path}: checkpoint format version {content.get('version')}, "
-                f"but this release reads version {VERSION}"
+                f"but this release reads versions 1 to {VERSION}"
             )
         kinds = dict.fromkeys(("config", "overrides", "metadata", "model", "trainer"), dict)
         for name, kind in {**kinds, "step": int}.items():
             if not isinstance(content.get(name), kind):
                 raise InputError(f"{path}: damaged checkpoint: `{name}` is missing")
-        return cls(**{name: content[name] for name in (*kinds, "step")}, path=path)
+        return cls(**{name: content[name] for name in (*kinds, "step", "version")}, path=path)
 
     def restore(self, module: nn.Module, prefix: str = "") -> None:
         """Load the weights named `prefix`..., which must be exactly the module's."""

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -67,7 +68,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.solver = self.cfg.SOLVER
-        self.device = next(self.model.parameters()).device
+        self.device = next(chain(self.model.parameters(), self.model.buffers())).device
         self.optimizer = build_optimizer(self.model, self.solver)
         self.step, self.best_score = self.start.step, -math.inf
         if self.start.trainer:
@@ -86,6 +87,14 @@ class Trainer:
         )
 
     def train(self) -> None:
+        if any(parameter.requires_grad for parameter in self.model.parameters()):
+            self._take_steps()
+        distributed.share_buffers(self.model)
+        if distributed.is_main():
+            self._snapshot().save(self.folder.final)
+        distributed.barrier()
+
+    def _take_steps(self) -> None:
         module = self.model
         if distributed.world_size() > 1:
             module = DistributedDataParallel(module, find_unused_parameters=True)
@@ -114,10 +123,6 @@ class Trainer:
                 means = {name: values.global_avg() for name, values in storage.histories().items()}
                 board.add_scalars(means, self.step)
                 progress.update(self.step, f"loss {means['total_loss']:.3f}  lr {means['lr']:.2g}")
-        distributed.share_buffers(self.model)
-        if distributed.is_main():
-            self._snapshot().save(self.folder.final)
-        distributed.barrier()
 
     def _is_due(self, period: int) -> bool:
         return period > 0 and (self.step % period == 0 or self.step == self.solver.MAX_ITER)

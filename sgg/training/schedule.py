@@ -6,12 +6,14 @@ So a resumed run needs no stored random state, and the number of processes chang
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from detectron2.config import CfgNode
 
 from sgg.core import InputError
+
+if TYPE_CHECKING:
+    from detectron2.config import CfgNode
 
 
 def derive_seed(*keys: int) -> int:
@@ -62,7 +64,7 @@ class Batches:
                 yield [Draw(int(epoch[position, s]), derive_seed(self.seed, step, s)) for s in part]
 
 
-def learning_rate(solver: CfgNode, step: int) -> float:
+def learning_rate(solver: "CfgNode", step: int) -> float:
     if solver.LR_SCHEDULER_NAME == "WarmupCosineLR":
         factor = (1 + math.cos(math.pi * step / solver.MAX_ITER)) / 2
     else:

@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 
 from torch import Tensor, nn
 
+from sgg.modeling.layers import zero_linear
+
 if TYPE_CHECKING:
     from detectron2.config import CfgNode
 
@@ -16,6 +18,9 @@ class ProposedGraph(NamedTuple):
     possible_pairs: Tensor  # [b, n, n]
     object_logits: Tensor  # [b, n, c + 1] the detector's
     predicate_bias: Tensor  # [b, k, p + 1] the frequency bias, or zeros
+    geometry: Tensor  # [b, k, PAIR_DIM]
+    labels: Tensor  # [b, n] the detector's
+    areas: Tensor  # [b, n] of the boxes; -1 for padding
 
 
 class Logits(NamedTuple):
@@ -24,9 +29,26 @@ class Logits(NamedTuple):
 
 
 class RelationHead(nn.Module):
+    def __init__(self, dim: int, classes: int, predicates: int, dropout: float = 0.0) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(dropout)
+        self.object_correction = zero_linear(dim, classes + 1)
+        self.predicate_classifier = nn.Linear(dim, predicates + 1)
+
     @classmethod
     def from_config(cls, cfg: "CfgNode", classes: int, predicates: int) -> Self:
-        raise NotImplementedError
+        return cls(cfg.MODEL.RELATION.DIM, classes, predicates, cfg.MODEL.RELATION.DROPOUT)
 
     def forward(self, graph: ProposedGraph) -> Logits:
         raise NotImplementedError
+
+    def classify(self, graph: ProposedGraph, objects: Tensor, relations: Tensor) -> Logits:
+        """Final features correct the detector's logits and the frequency bias."""
+        return Logits(
+            graph.object_logits + self.object_correction(self.dropout(objects)),
+            graph.predicate_bias + self.predicate_classifier(self.dropout(relations)),
+        )
+
+    def losses(self, graph: ProposedGraph, logits: Logits, answers: Tensor) -> dict[str, Tensor]:
+        """The head's own losses, each [b, k]. `answers` is [b, k, p + 1], as `Targets` gives it."""
+        return {}

@@ -6,7 +6,6 @@ from torch import nn
 
 from sgg.modeling.agcn import Attention, Messages, connect, uniform_attention
 from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
-from sgg.modeling.layers import zero_linear
 
 if TYPE_CHECKING:
     from detectron2.config import CfgNode
@@ -23,7 +22,7 @@ class GraphRCNNHead(RelationHead):
         attention: bool = True,
         dropout: float = 0.0,
     ) -> None:
-        super().__init__()
+        super().__init__(dim, classes, predicates, dropout)
         # The score layers reuse the feature layers' attention, and need their own only without any.
         attentions = (feature_layers or min(score_layers, 1)) if attention else 0
         self.attentions = nn.ModuleList(Attention(dim) for _ in range(attentions))
@@ -31,9 +30,6 @@ class GraphRCNNHead(RelationHead):
         self.score_layers = nn.ModuleList(
             Messages(classes + 1, predicates + 1) for _ in range(score_layers)
         )
-        self.dropout = nn.Dropout(dropout)
-        self.object_correction = zero_linear(dim, classes + 1)
-        self.predicate_classifier = nn.Linear(dim, predicates + 1)
 
     @classmethod
     def from_config(cls, cfg: "CfgNode", classes: int, predicates: int) -> Self:
@@ -57,8 +53,7 @@ class GraphRCNNHead(RelationHead):
                     (relations + to_relations).relu(),
                 )
 
-        objects = graph.object_logits + self.object_correction(self.dropout(objects))
-        relations = graph.predicate_bias + self.predicate_classifier(self.dropout(relations))
+        objects, relations = self.classify(graph, objects, relations)
         for depth, layer in enumerate(self.score_layers):
             alpha = alphas[min(depth, len(alphas) - 1)]
             # Messages carry probabilities, because the logits of a given label are unbounded.

@@ -1,0 +1,35 @@
+"""The relation stage alone, on given labels and boxes."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from sgg.modeling.frequency import FrequencyStage
+from sgg.modeling.layers import full_precision
+from sgg.modeling.nodes import Example, Nodes, Result
+from sgg.modeling.relation_stage import RelationStage
+
+
+class BoxesModel(nn.Module):
+    tasks = ("predcls",)
+
+    def __init__(self, relations: RelationStage | FrequencyStage) -> None:
+        super().__init__()
+        self.relations = relations
+
+    @property
+    def device(self) -> torch.device:
+        return self.relations.ranking.prior.device
+
+    def forward(self, batch: Sequence[Example]) -> dict[str, Tensor]:
+        with full_precision(self.device):
+            return self.relations(list(batch))
+
+    @torch.no_grad()
+    def predict(
+        self, samples: Sequence[Nodes], tasks: Sequence[str] = tasks
+    ) -> dict[str, list[Result]]:
+        with full_precision(self.device):
+            prediction = self.relations.predict(Nodes.join(samples).to(self.device))
+        return dict.fromkeys(tasks, prediction.per_image(samples))

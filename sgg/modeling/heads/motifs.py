@@ -1,0 +1,42 @@
+"""Neural Motifs (Zellers, Yatskar, Thomson, Choi, CVPR 2018): context from stacked BiLSTMs."""
+
+import torch
+from torch import Tensor, nn
+
+from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
+from sgg.modeling.nodes import gather_rows
+
+
+class MotifsHead(RelationHead):
+    def __init__(self, dim: int, classes: int, predicates: int, dropout: float = 0.0) -> None:
+        super().__init__(dim, classes, predicates, dropout)
+        self.object_context, self.edge_context = Context(dim), Context(dim)
+        self.decoded_labels = nn.Linear(classes + 1, dim, bias=False)
+        self.roles = nn.Linear(dim, 2 * dim)
+        nn.init.ones_(self.roles.bias)  # the product below starts as the pair's own features
+
+    def forward(self, graph: ProposedGraph) -> Logits:
+        order = graph.areas.argsort(dim=1, descending=True, stable=True)  # padding comes last
+        places, lengths = order.argsort(dim=1), (graph.areas >= 0).sum(dim=1, keepdim=True)
+        context = self.object_context(gather_rows(graph.objects, order), lengths)
+        decoded = gather_rows(graph.object_logits, order) + self.object_correction(context)
+        edges = self.edge_context(context + self.decoded_labels(decoded.softmax(dim=-1)), lengths)
+        as_subject, as_object = self.roles(gather_rows(edges, places)).chunk(2, dim=-1)
+        relations = graph.relations * gather_rows(as_subject, graph.pairs[..., 0])
+        relations = relations * gather_rows(as_object, graph.pairs[..., 1])
+        return self.classify(graph, gather_rows(context, places), relations)
+
+
+class Context(nn.Module):
+    """A residual bidirectional LSTM. Packing the sequences would make a GPU wait for the host."""
+
+    def __init__(self, dim: int) -> None:
+        super().__init__()
+        self.onward = nn.LSTM(dim, dim, batch_first=True)
+        self.backward = nn.LSTM(dim, dim, batch_first=True)
+
+    def forward(self, sequences: Tensor, lengths: Tensor) -> Tensor:
+        steps = torch.arange(sequences.shape[1], device=sequences.device)
+        reverse = (lengths - 1 - steps) % len(steps)  # its own inverse, and padding stays last
+        backward = gather_rows(self.backward(gather_rows(sequences, reverse))[0], reverse)
+        return sequences + self.onward(sequences)[0] + backward
