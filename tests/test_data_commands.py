@@ -127,7 +127,7 @@ def test_boxes_and_nodes_share_numbers_and_colours_and_edges_have_labels(tmp_pat
     overlay = Image.open(tmp_path / "out/x.boxes.jpg")
     horse_bottom_edge = overlay.getpixel((600, int(80 * overlay.width / 128)))
     assert horse_bottom_edge == pytest.approx(ImageColor.getrgb(colour(1)), abs=30)
-    assert len(list((tmp_path / "out").iterdir())) == 8
+    assert len(list((tmp_path / "out").glob("*.*.*"))) == 8
 
 
 def test_labels_and_ids_stay_text(tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 
 from sgg.core import GraphSet, SceneGraph
 from sgg.core.ragged import ranking
-from sgg.evaluation.matches import match_sets
+from sgg.evaluation.matches import claim_greedily, match_sets
 from sgg.evaluation.outcomes import PAD, constrained_ranks, find_outcomes
 from sgg.evaluation.pairing import Pairing, scorable
 from sgg.evaluation.protocols import PROTOCOLS
@@ -21,7 +21,7 @@ class Marks(NamedTuple):
     hit: np.ndarray  # [predicted relations] counted, and matches a true triplet
     missed: np.ndarray  # [true relations]
     cause: np.ndarray  # [true relations] of a miss, as a position in CAUSES
-    stand_in: np.ndarray  # [true objects] the likeliest predicted object that matches, or -1
+    stand_in: np.ndarray  # [true objects] a matching predicted object, none used twice, or -1
 
 
 def mark_edges(truth: GraphSet, predictions: GraphSet) -> Iterator[Marks | None]:
@@ -48,10 +48,10 @@ def _mark_chunk(truth: GraphSet, predicted: GraphSet) -> Iterator[Marks]:
     hit = counted & np.isin(np.arange(len(counted)), relations.predicted[agree.all(axis=1)])
 
     named = objects.where(predicted.labels[objects.predicted] == truth.labels[objects.true])
-    order = np.lexsort((-named.overlap, -predicted.scores[named.predicted]))
-    found, best = np.unique(named.true[order], return_index=True)
+    by_score = ranking(predicted.scores, predicted.object_starts)
+    claimed = claim_greedily(named._replace(predicted=np.argsort(by_score)[named.predicted]))
     stand_in = np.full(len(truth.boxes), -1)
-    stand_in[found] = named.predicted[order[best]]
+    stand_in[claimed.true] = by_score[claimed.predicted]
     for image in range(len(truth)):
         rows = slice(*predicted.relation_starts[image : image + 2])
         true_rows = slice(*truth.relation_starts[image : image + 2])

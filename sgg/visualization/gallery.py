@@ -22,7 +22,7 @@ from sgg.visualization.diagram import NO_GRAPHVIZ, has_graphviz
 from sgg.visualization.layouts import layouts
 from sgg.visualization.overlay import backdrop, draw_objects, image_size
 from sgg.visualization.page import Index, refuse_foreign_page, script_json
-from sgg.visualization.pictures import Names, write_diagram, write_jpeg
+from sgg.visualization.pictures import Names, jpeg, write_diagram
 from sgg.visualization.scene import Scene
 from sgg.visualization.selection import default_rows
 
@@ -128,9 +128,9 @@ class Gallery:
         picture = backdrop(size, photo)
         if photo:
             smaller = photo.convert("RGB") if photo.width < picture.width else picture
-            write_jpeg(record.with_suffix(".jpg"), smaller, 85, "4:2:0")
+            write_bytes(record.with_suffix(".jpg"), jpeg(smaller, 85, "4:2:0"))
         draw_objects(part, picture, size)
-        write_jpeg(self.folder / f"{name}.boxes.jpg", picture, 90, "4:4:4")
+        write_bytes(self.folder / f"{name}.boxes.jpg", jpeg(picture, 90))
         max_edges = self._limits.get("max_relations")
         write_diagram(part, self.folder / name, max_edges, self._has_graphviz)
         try:

@@ -41,7 +41,7 @@ def _statements(scene: Scene) -> tuple[list[str], list[str]]:
     graph, nodes, edges = scene.graph, [], []
     for row, caption in enumerate(object_captions(graph)):
         missed = row >= scene.predicted_objects
-        width = max(_width(caption, NODE_FONT) + 14, 56 if missed else 0) / POINTS_PER_INCH
+        width = (_width(caption, NODE_FONT) + 14) / POINTS_PER_INCH
         height = 0.48 if missed or graph.scores[row] != NO_SCORE else 0.36
         nodes.append(f"{row} [width={width:.2f} height={height}]")
     for row, (subject, target, predicate) in enumerate(graph.relations.tolist()):

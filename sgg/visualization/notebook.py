@@ -1,6 +1,5 @@
 """A graph as HTML for a notebook: no script and no file, so that it survives saving and sharing."""
 
-import io
 from base64 import b64encode
 from contextlib import suppress
 from html import escape
@@ -10,6 +9,7 @@ from sgg.core.errors import counted
 from sgg.core.images import load_photo
 from sgg.visualization.diagram import diagram, has_graphviz, legible_relations, run_dot
 from sgg.visualization.overlay import overlay
+from sgg.visualization.pictures import jpeg
 from sgg.visualization.selection import default_rows
 from sgg.visualization.style import object_captions, shown, with_score
 
@@ -20,10 +20,8 @@ def notebook_html(graph: SceneGraph) -> str:
     part, photo = graph.subgraph(*default_rows(graph)), None
     with suppress(InputError):
         photo = load_photo(graph)
-    boxes = io.BytesIO()
-    overlay(part, photo).save(boxes, "JPEG", quality=85, comment=b"")
     captions, triplets = object_captions(part), _triplets(part)
-    left = _image("jpeg", boxes.getvalue(), ", ".join(captions))
+    left = _image("jpeg", jpeg(overlay(part, photo), 85), ", ".join(captions))
     if has_graphviz():
         right = _image("svg+xml", run_dot(diagram(part).source, "-Tsvg"), "; ".join(triplets))
     else:

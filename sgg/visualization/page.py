@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from html import escape
 from importlib.resources import files
 from pathlib import Path
@@ -55,9 +55,9 @@ class Index:
         self.entries.write(f"{',' * bool(self.count)}{script_json(entry)}".encode())
         self.count += 1
 
-    def _scores(self, rows: list[tuple[tuple[str, ...], dict[str, Any]]]) -> list[float | None]:
+    def _scores(self, rows: Sequence[tuple[tuple[str, ...], Any]]) -> list[float | None]:
         """The lowest score shown by default; then each phrase's code and best score, in turn."""
-        best: dict[int, float | None] = {}
+        best: dict[int, Any] = {}
         for names, row in rows:
             words = tuple(self.words.setdefault(name, len(self.words)) for name in names)
             phrase = self.phrases.setdefault(words, len(self.phrases))

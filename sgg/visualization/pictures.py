@@ -9,7 +9,7 @@ from PIL import Image
 
 from sgg.core import SceneGraph
 from sgg.core.errors import printable
-from sgg.core.files import atomic_file, atomic_path, write_bytes
+from sgg.core.files import atomic_path, write_bytes
 from sgg.visualization.diagram import diagram, has_graphviz, run_dot
 from sgg.visualization.overlay import overlay
 
@@ -35,10 +35,11 @@ class Names:
         return name, printable(title) or name
 
 
-def write_jpeg(path: Path, picture: Image.Image, quality: int, subsampling: str) -> None:
-    with atomic_file(path) as file:
-        # The photo's own comment would otherwise be copied.
-        picture.save(file, "JPEG", quality=quality, subsampling=subsampling, comment=b"")
+def jpeg(picture: Image.Image, quality: int, subsampling: str = "4:4:4") -> bytes:
+    """Without the photo's comment and XMP, which Pillow would copy."""
+    file = io.BytesIO()
+    picture.save(file, "JPEG", quality=quality, subsampling=subsampling, comment=b"", xmp=b"")
+    return file.getvalue()
 
 
 def write_diagram(graph: SceneGraph, stem: Path, max_edges: int | None, render: bool) -> None:

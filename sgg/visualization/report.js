@@ -14,12 +14,13 @@ function table(caption, heads, rows) {
 function metricTable({ metrics, intervals }) {
   const names = Object.keys(metrics);
   const ks = [...new Set(names.flatMap((name) => name.match(/@.*/) ?? []))];
-  const cell = (name, colspan = 1) =>
-    html("td", { colspan }, percent(metrics[name]), html("small", {}, intervals[name]?.map((end) => end.toFixed(1)).join("–")));
+  const columns = ks.length ? ks : ["value"];
+  const cell = (name) =>
+    html("td", {}, percent(metrics[name]), html("small", {}, intervals[name]?.map((end) => end.toFixed(1)).join("–")));
   const rows = [...new Set(names.map((name) => name.split("@")[0]))].map((family) =>
-    (family in metrics ? [family, cell(family, ks.length || 1)] : [family, ...ks.map((k) => cell(family + k))]));
+    [family, ...columns.map((k) => cell(family in metrics ? family : family + k))]);
   const caption = Object.keys(intervals).length ? "Metrics, with 95% intervals" : "Metrics";
-  return table(caption, ["metric", ...(ks.length ? ks : ["value"])], rows);
+  return table(caption, ["metric", ...columns], rows);
 }
 
 function missTable(counts) {

@@ -62,16 +62,13 @@ class Scene:
     def _add_misses(self, marks: Marks, nodes: np.ndarray) -> None:
         """A miss joins the predicted objects that match its ends or, failing that, true ones."""
         graph, truth = self.graph, marks.truth
-        rows = np.flatnonzero(marks.missed)
+        rows = np.flatnonzero(marks.missed & first_occurrences(*truth.relations.T))
         ends, predicates = truth.relations[rows, :2], truth.relations[rows, 2]
         unfound = np.unique(ends[marks.stand_in[ends] < 0])
         places = {row: place for place, row in enumerate(nodes.tolist())}
         place = np.array([places.get(row, -1) for row in marks.stand_in.tolist()], dtype=int)
         place[unfound] = len(nodes) + np.arange(len(unfound))
-        # Two true objects can share a stand-in, and their misses then look the same.
         missed = np.column_stack([place[ends], predicates + len(graph.vocabulary.predicates)])
-        distinct = first_occurrences(*missed.T)
-        rows, missed = rows[distinct], missed[distinct]
         self.causes = {
             row: CAUSES[cause] for row, cause in enumerate(marks.cause[rows], len(self.marks))
         }

@@ -82,7 +82,7 @@ function drawChips() {
   }));
   byId("objects").replaceChildren(...view.objects.map((row) =>
     html("button", objectAttributes("chip", row), end(row), " ",
-      html("small", {}, objects[row].missed ? "not found" : scoreText(objects[row].score)))));
+      html("small", {}, objects[row].missed ? "truth" : scoreText(objects[row].score)))));
 }
 
 // The photo is drawn in the screen's pixels, so that lines and tags have one size on any photo.
@@ -165,7 +165,7 @@ function drawDiagram() {
     const object = scene.objects[row];
     const text = objectText(object);
     const squeezed = textWidth(text, 14) > width - 6 ? { textLength: width - 6, lengthAdjust: "spacingAndGlyphs" } : {};
-    const below = object.missed ? "not found" : scoreText(object.score);
+    const below = object.missed ? "truth" : scoreText(object.score);
     return svg("g", objectAttributes("node", row),
       svg("rect", { x: x - width / 2, y: y - height / 2, width, height, rx: 8 }),
       svg("text", { x, y: y + (below ? -1 : 5), ...squeezed }, text),
