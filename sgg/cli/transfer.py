@@ -24,6 +24,7 @@ def parse(arguments: list[str]) -> Namespace:
         metavar="P",
         help="drop what is less likely to show in the target (default: 0.2; 0 keeps all)",
     )
+    add("--mirrored", action="store_true", help="the targets face the other way than the photo")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
     options = parser.parse_intermixed_args(arguments)
     if not 0 <= (options.min_matchability or 0) <= 1:
@@ -39,7 +40,7 @@ def run(options: Namespace) -> None:
 
     job = TransferJob(options.photo, options.annotation, options.targets, options.out)
     least = MIN_MATCHABILITY if options.min_matchability is None else options.min_matchability
-    kept = job.run(Transfer.load(options.weights, options.device), least)
+    kept = job.run(Transfer.load(options.weights, options.device), least, options.mirrored)
     print(
         f"{options.out}: {counted(len(job.given), job.given.noun)} carried to "
         f"{counted(len(kept), 'photo')}; dropped as not matchable: "

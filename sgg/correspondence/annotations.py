@@ -58,7 +58,7 @@ class Mask:
         return values if values.ndim == 2 else values @ np.array([2**16, 2**8, 1], np.int32)
 
     def __len__(self) -> int:
-        return np.count_nonzero(np.unique(self.labels()))
+        return int(np.count_nonzero(np.unique(self.labels())))
 
     def carry(self, forward: Warp, backward: Warp, least: float) -> "Mask":
         values, matchability = backward.pull(np.asarray(self.image))

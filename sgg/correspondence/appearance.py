@@ -3,36 +3,31 @@
 Pictures here are float32 [size, size, 3], from 0 to 1.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from sgg.correspondence.camera import affine
 from sgg.correspondence.extras import opencv
-from sgg.correspondence.meshes import Mesh
 from sgg.correspondence.render import View, render
 
 OVERHEAD = np.array([0.35, 0.85, 0.4])
+ONTO_GROUND = np.array([[1.05, 0, 0, 0], [0, 0.001, 0, -0.5], [0, 0, 1, 0], [0, 0, 0, 1]])
 SHADOW_SIZE = 32
 
 
-def shade(mesh: Mesh, view: View, colours: np.ndarray, light: np.ndarray = OVERHEAD) -> np.ndarray:
+def shade(view: View, colours: np.ndarray, light: np.ndarray = OVERHEAD) -> np.ndarray:
     """The view on white. Both sides of a face are lit, since meshes wind either way."""
-    lit = colours * (0.55 + 0.45 * np.abs(mesh.normals @ light))[:, None]
+    lit = colours * (0.55 + 0.45 * np.abs(view.mesh.normals @ light))[:, None]
     return np.vstack([lit, np.ones(3)]).astype(np.float32).take(view.faces, axis=0)
 
 
-def paint(
-    mesh: Mesh, view: View, scenes: list[np.ndarray], random: np.random.Generator
-) -> np.ndarray:
+def paint(view: View, scenes: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
     """The view in new colours, with reflections and a shadow, before a cluttered background."""
     size = len(view.faces)
     light = OVERHEAD + random.normal(0, 0.5, 3)
-    body = shade(mesh, view, _recoloured(mesh.colours, random), light / np.linalg.norm(light))
+    body = shade(view, _recoloured(view.mesh.colours, random), light / np.linalg.norm(light))
     reflections = clutter(scenes, size, random)
     body += (reflections - reflections.mean()) * random.uniform(0, 0.6)
-    flattened = replace(mesh, vertices=mesh.vertices * [1.05, 0, 1] - [0, 0.5, 0])
-    shadow = softened(render(flattened, view.camera, SHADOW_SIZE).mask, size)
+    shadow = softened(render(view.mesh, view.camera @ ONTO_GROUND, SHADOW_SIZE).mask, size)
     ground = clutter(scenes, size, random) * (1 - shadow * random.uniform(0.3, 1))
     return np.where(view.mask[..., None], body, ground)
 
@@ -70,7 +65,8 @@ def clutter(scenes: list[np.ndarray], size: int, random: np.random.Generator) ->
 def moved(photo: np.ndarray, motion: np.ndarray, size: int) -> np.ndarray:
     """A square uint8 photo under an affine map of the unit square."""
     cv2 = opencv()
-    in_pixels = affine(size, (-0.5, -0.5)) @ motion @ affine(1 / len(photo), [0.5 / len(photo)] * 2)
+    to_photo, to_picture = (affine(side, (-0.5, -0.5)) for side in (len(photo), size))
+    in_pixels = to_picture @ motion @ np.linalg.inv(to_photo)
     warped = cv2.warpAffine(photo, in_pixels[:2], (size, size), borderMode=cv2.BORDER_REPLICATE)
     return warped * np.float32(1 / 255)
 

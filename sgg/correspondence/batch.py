@@ -30,9 +30,9 @@ class TransferJob:
         for path in self.targets.values():
             load_image(path)
 
-    def run(self, transfer: Transfer, least: float) -> list[int]:
+    def run(self, transfer: Transfer, least: float, mirrored: bool) -> list[int]:
         """How many keypoints, labels or objects each target received."""
-        source, drawn = transfer.encode(self.source), self.given.draw(self.source)
+        source, drawn = transfer.encode(self.source, mirrored), self.given.draw(self.source)
         graphs, kept = [], []
         for name, path in self.targets.items():
             photo = load_image(path)

@@ -70,8 +70,8 @@ class Imitation(nn.Module):
 
     def forward(self, batch: list[Example]) -> dict[str, Tensor]:
         sources, targets, taught = map(_stacked, zip(*batch, strict=True))
-        features = self.network.encode(torch.cat([sources, targets]))
-        flow, _ = self.network.decode(*features.chunk(2), judged=1)
+        source, target = self.network.encode(torch.cat([sources, targets])).chunk(2)
+        flow, _ = self.network.decode(source, target, judged=1)
         everywhere = torch.ones_like(flow[:, 0])
         return {"loss_imitation": distance_loss(flow, taught.to(flow.device), everywhere)}
 

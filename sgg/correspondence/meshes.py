@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -54,16 +55,12 @@ def load_mesh(path: Path) -> Mesh:
         content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
     try:
         with warnings.catch_warnings(action="ignore"):
-            loaded = trimesh.load_mesh(
-                io.BytesIO(content),
-                path.suffix[1:].lower(),
-                resolver=trimesh.resolvers.FilePathResolver(path),
-                process=False,
-            )
-            corners = np.asarray(loaded.vertices)[loaded.faces]
-            visual = loaded.visual.to_color() if loaded.visual.kind == "texture" else loaded.visual
-            by_vertex = np.broadcast_to(visual.vertex_colors, (len(loaded.vertices), 4))
-            has_area = loaded.area > 0
+            resolver = trimesh.resolvers.FilePathResolver(path)
+            kind = path.suffix[1:].lower()
+            scene = trimesh.load_scene(io.BytesIO(content), kind, resolver, process=False)
+            parts = [part for part in scene.dump() if isinstance(part, trimesh.Trimesh)]
+            loaded = trimesh.util.concatenate([_with_colours(part) for part in parts])
+            corners, has_area = loaded.triangles, loaded.area > 0
     except Exception as error:  # the parsers raise whatever a damaged file leads them to
         raise InputError(f"{path}: not a readable mesh: {error}") from error
     if not np.isfinite(corners).all():
@@ -72,4 +69,15 @@ def load_mesh(path: Path) -> Mesh:
         raise InputError(f"{path}: not a usable mesh: it has no triangle with an area")
     if len(corners) > MAX_FACES:
         raise InputError(f"{path}: {len(corners):,} triangles; the limit is {MAX_FACES:,}")
-    return Mesh.of(loaded.vertices, loaded.faces, by_vertex[loaded.faces, :3].mean(axis=1) / 255)
+    return Mesh.of(loaded.vertices, loaded.faces, loaded.visual.face_colors[:, :3] / 255)
+
+
+def _with_colours(part: Any) -> Any:
+    """Materials and textures become colours of the vertices."""
+    if part.visual.kind == "texture":
+        material, uv = part.visual.material, part.visual.uv
+        colours = None if uv is None else material.to_color(uv)
+        part.visual = part.visual.to_color()
+        part.visual.mesh = part
+        part.visual.vertex_colors = material.main_color if colours is None else colours
+    return part

@@ -79,17 +79,16 @@ class Quartets:
         model = int(random.choice(np.argsort(-fit)[: self.models_per_pair]))
         roles = {"s1": (first, model), "r1": (first, None), "r2": (second, None)}
         roles |= {"s2": (second, model)} | ({"r3": (third, None)} if self.third_photo else {})
-        source, target = (
-            render(self.meshes[model], self._camera(shot), SIZE) for shot in (first, second)
-        )
+        source = render(self.meshes[model], self._camera(first), SIZE)
         pictures = {name: self._picture(*role) for name, role in roles.items()}
-        return Quartet(pictures, *true_flow(source, target), source.mask)
+        return Quartet(pictures, *true_flow(source, self._camera(second)), source.mask)
 
     def example(self, draw: tuple[int, int]) -> Example:
         """One leg of a quartet."""
         pictures = list(self(draw).pictures.values())
         leg = draw[1] % 3
-        return Example(*pictures[leg : leg + 2], classical_flow(*pictures[leg : leg + 2]))
+        source, target = pictures[leg : leg + 2]
+        return Example(source, target, classical_flow(source, target))
 
     def _partner(self, photo: int, random: np.random.Generator) -> int:
         """A photo in a similar pose. It may be this one, which will be framed differently."""
@@ -116,7 +115,7 @@ class Quartets:
         random = np.random.default_rng([*shot, 1 if model is None else 2 + model])
         if model is not None:
             view = render(self.meshes[model], self._camera(shot), self.size)
-            picture = appearance.paint(self.meshes[model], view, self.scenes, random)
+            picture = appearance.paint(view, self.scenes, random)
             return appearance.developed(picture, random)
         picture = appearance.moved(self.pixels[shot.photo], self._motion(shot), self.size)
         if random.random() < self.cut_out:

@@ -27,11 +27,11 @@ class Scorer:
     network: FlowNetwork
     truth: ScoringSet
 
-    def scores(self, pairs: list[tuple[int, int]] | None = None) -> dict[str, float]:
+    def scores(self) -> dict[str, float]:
         transfer = Transfer(self.network)
         encoded = [transfer.encode(photo) for photo in self.truth.photos]
         return keypoint_scores(
-            self.truth.keypoints, lambda i, j: transfer.warp(encoded[i], encoded[j]), pairs
+            self.truth.keypoints, lambda i, j: transfer.warp(encoded[i], encoded[j])
         )
 
     def picture(self, index: int) -> Image.Image:
@@ -46,14 +46,15 @@ class Scorer:
 
     def test(self, folder: Path, quartets: Quartets, pairs: int, visualize: bool) -> None:
         rendered = rendered_scores(Transfer(self.network), quartets, pairs)
+        keypoints = self.scores()
         report = {
-            "keypoints": {"images": len(self.truth.photos), "metrics": self.scores()},
+            "keypoints": {"images": len(self.truth.photos), "metrics": keypoints},
             "rendered": {"pairs": pairs, "metrics": rendered},
         }
         write_json(folder / METRICS, report)
-        for heading, section in report.items():
-            rows = [[name, f"{x:.1f}"] for name, x in section["metrics"].items()]  # type: ignore[attr-defined]
-            logger.info("\n%s", Table([[heading.capitalize(), "%"], *rows]).text())
+        for heading, scores in ("Keypoints", keypoints), ("Rendered pairs", rendered):
+            rows = [[name, f"{score:.1f}"] for name, score in scores.items()]
+            logger.info("\n%s", Table([[heading, "%"], *rows]).text())
         for index in range(len(self.truth.photos) if visualize else 0):
             with atomic_file(folder / PICTURES / f"{index + 1:03d}.warp.jpg") as file:
                 self.picture(index).save(file, "JPEG", quality=90)

@@ -110,7 +110,7 @@ def _framed(matrix: np.ndarray, outline: np.ndarray) -> np.ndarray:
 def _describe(meshes: list[Mesh], matrix: np.ndarray) -> tuple[Tensor, Tensor]:
     """Each model's HOG [meshes, BINS, WINDOW, WINDOW], and the cells that they mostly cover."""
     views = [render(mesh, matrix, WINDOW * CELL) for mesh in meshes]
-    pictures = [shade(mesh, view, mesh.colours) for mesh, view in zip(meshes, views, strict=True)]
+    pictures = [shade(view, view.mesh.colours) for view in views]
     covered = torch.from_numpy(np.mean([view.mask for view in views], axis=0) > 0.25)
     return hog(torch.from_numpy(np.stack(pictures))), F.max_pool2d(covered[None].float(), CELL)
 

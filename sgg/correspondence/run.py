@@ -63,11 +63,12 @@ def _results(folder: RunFolder) -> list[Path]:
 
 
 def _evaluate(request: RunRequest, folder: RunFolder) -> None:
+    path = folder.last_checkpoint()
     if weights := request.overrides.get("MODEL.WEIGHTS"):
         path = Path(weights).expanduser()
     elif request.resume_step is not None:
         path = folder.require_step(request.resume_step)
-    elif (path := folder.last_checkpoint() or Path()) == Path():
+    if path is None:
         raise InputError(
             f"{folder.path}: no checkpoint to evaluate; train first, or name one with MODEL.WEIGHTS"
         )
@@ -155,7 +156,7 @@ class _Training:
             folder=folder,
             start=start,
             label="imitation step" if imitates else "cycle step",
-            validate=self.val and Scorer(self.network, self.val).scores,
+            validate=Scorer(self.network, self.val).scores if self.val else None,
             illustrate=self._illustrate,
         )
 

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from PIL import Image
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from sgg.core import InputError
 from sgg.core.files import StrPath
-from sgg.core.images import load_image
+from sgg.core.images import _as_rgb, load_image
+from sgg.correspondence.flow import SIZE
 from sgg.correspondence.models import restore_network
 from sgg.correspondence.network import FlowNetwork
 from sgg.correspondence.warp import Warp
@@ -26,6 +27,7 @@ class Encoded:
 
     features: Tensor
     size: tuple[int, int]
+    mirrored: bool
 
 
 Photo = StrPath | Image.Image | np.ndarray | Encoded
@@ -43,20 +45,27 @@ class Transfer:
         return cls(network.to(choose_device(device)))
 
     @torch.no_grad()
-    def encode(self, photo: Photo) -> Encoded:
+    def encode(self, photo: Photo, mirrored: bool = False) -> Encoded:
+        """`mirrored` is for an object that faces the other way; results stay in its own pixels."""
         if isinstance(photo, Encoded):
             return photo
-        image = load_image(Path(photo)) if isinstance(photo, str | os.PathLike) else photo
-        image = Image.fromarray(image) if isinstance(image, np.ndarray) else image
-        square = np.array(image.resize((self.network.input_size,) * 2))
-        return Encoded(self.network.encode(torch.from_numpy(square)[None]), image.size)
+        image = _as_image(photo)
+        square = image.resize((self.network.input_size,) * 2)
+        pixels = torch.from_numpy(np.array(ImageOps.mirror(square) if mirrored else square))
+        return Encoded(self.network.encode(pixels[None]), image.size, mirrored)
 
     @torch.no_grad()
     def warp(self, source: Photo, target: Photo) -> Warp:
         first, second = self.encode(source), self.encode(target)
-        flow, logits = self.network.decode(first.features, second.features, judged=1)
-        matchability = logits[0, 0].sigmoid()
-        return Warp(flow[0].cpu().numpy(), matchability.cpu().numpy(), first.size, second.size)
+        flows, logits = self.network.decode(first.features, second.features, judged=1)
+        flow, matchability = flows[0].cpu().numpy(), logits[0, 0].sigmoid().cpu().numpy()
+        to_mirror_image = SIZE - 1 - 2 * np.arange(SIZE)
+        if second.mirrored:
+            flow[0] = to_mirror_image - flow[0]
+        if first.mirrored:
+            flow, matchability = flow[..., ::-1], matchability[:, ::-1]
+            flow[0] += to_mirror_image
+        return Warp(flow, matchability, first.size, second.size)
 
     def points(self, source: Photo, target: Photo, xy: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Where points [n, 2] of the source are in the target, and their matchabilities [n]."""
@@ -67,3 +76,17 @@ class Transfer:
         except (TypeError, ValueError) as error:
             raise InputError(f"xy must be finite numbers of shape (n, 2): {error}") from error
         return self.warp(source, target).points(places.reshape(-1, 2))
+
+
+def _as_image(photo: StrPath | Image.Image | np.ndarray) -> Image.Image:
+    if isinstance(photo, str | os.PathLike):
+        return load_image(Path(photo))
+    if isinstance(photo, Image.Image):
+        return _as_rgb(ImageOps.exif_transpose(photo))
+    array = np.asarray(photo)
+    if array.dtype != np.uint8 or array.shape[2:] != (3,) or not array.size:
+        raise InputError(
+            f"a photo's array must be uint8 of shape (height, width, 3), "
+            f"not {array.dtype} of shape {array.shape}"
+        )
+    return Image.fromarray(array)
