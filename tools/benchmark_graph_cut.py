@@ -113,10 +113,11 @@ def main() -> None:
     if options.worker:
         worker(options.worker, options.file)
         return
+    for _ in range(2):  # the first may have to compile
+        start = run_python("-c", "from sgg.mrf import graph_cut; graph_cut([[1, 2]], [], [])")
     rows = [["Field", "ms", "PyMaxflow's ms", "Speed-up", "MB", "PyMaxflow's MB"]]
     with tempfile.TemporaryDirectory() as folder:
         rows += [compare(name, field, Path(folder)) for name, field in fields(options.file)]
-    start = run_python("-c", "from sgg.mrf import graph_cut; graph_cut([[1, 2]], [], [])")
     print(Table(rows).markdown())
     print(f"\nA new process with one tiny cut: {start.seconds:.2f} s, {start.megabytes:.0f} MB")
 

@@ -42,7 +42,9 @@ def _best_states(field: Field) -> np.ndarray:
     network = build_network(field)
     if np.isnan(network.excess.min(initial=0)):
         raise InputError(f"{IMPOSSIBLE}: node {np.isnan(network.excess).argmax()} can take neither")
-    diffuse(network)
+    if not diffuse(network):
+        del network  # so that only one is ever held
+        network = build_network(field)
     states = source_side(network)
     if states is None:
         raise InputError(f"{IMPOSSIBLE}: a node that must be 1 forces one that must be 0")

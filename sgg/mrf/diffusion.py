@@ -12,14 +12,17 @@ from sgg.mrf.compiled import kernel
 from sgg.mrf.network import Network
 
 # Sweeps that overshoot, which carries excess far, then sweeps that calm the ripples they leave.
-ROUNDS = ((3, 1), (2, 1), (14, 3), (36, 4), (120, 8))
+ROUNDS = ((3, 1), (2, 1), (14, 3), (36, 4))
 CALM = 0.6  # the share of two nodes' difference that moves; a half would level them
 SETTLED = 0.012  # the share of edges still open at which searching becomes the cheaper way
+SLACK = 0.08  # with fewer edges full, paths run far, and the search needs ten times fewer open
+PATIENCE = 24  # sweeps, for such a field
 SAMPLE = 4096
-STREAMS = 7  # a power of two would put an image's streams in the same cache sets
+STREAMS = 7
 
 
-def diffuse(network: Network) -> None:
+def diffuse(network: Network) -> bool:
+    """False if no regions form. Excess spread that thin only lengthens the search's paths."""
     done = 0
     for fast, calm in ROUNDS:
         for sweep in range(done, done + fast):
@@ -27,8 +30,12 @@ def diffuse(network: Network) -> None:
         for _ in range(calm):
             _sweep(network, CALM)
         done += fast + calm
-        if _open_share(network) <= SETTLED:
-            return
+        still_open, full = _shares(network)
+        if still_open <= (SETTLED / 10 if full < SLACK else SETTLED):
+            break
+        if full < SLACK and done >= PATIENCE:
+            return False
+    return True
 
 
 @kernel
@@ -36,6 +43,7 @@ def _sweep(network: Network, share: float) -> None:
     # Consecutive edges tend to share a node, so distant ones are interleaved to overlap their work.
     edges = len(network.tails) // 2
     stride = edges // STREAMS
+    stride = max(stride - (stride - 512 // STREAMS) % 512, 0)  # keeps them in different cache sets
     for offset in range(stride):
         for stream in range(STREAMS):
             _level_off(network, offset + stream * stride, share)
@@ -58,11 +66,12 @@ def _level_off(network: Network, edge: int, share: float) -> None:
 
 
 @kernel
-def _open_share(network: Network) -> float:
-    """Of a sample of edges, the share that could carry excess to a deficit."""
+def _shares(network: Network) -> tuple[float, float]:
+    """Of a sample of edges, the shares that could carry excess to a deficit, and that are full."""
     excess, capacity, tails = network
-    count = total = 0
+    still_open = full = total = 0
     for arc in range(0, len(tails), 2 * (len(tails) // (2 * SAMPLE)) | 1):
-        count += excess[tails[arc]] > 0 >= excess[tails[arc ^ 1]] and capacity[arc] > 0
+        still_open += excess[tails[arc]] > 0 >= excess[tails[arc ^ 1]] and capacity[arc] > 0
+        full += capacity[arc] == 0
         total += 1
-    return 2 * count / max(total, 1)
+    return 2 * still_open / max(total, 1), 2 * full / max(total, 1)

@@ -1,9 +1,8 @@
-"""Maximum flow by incremental breadth-first search (Goldberg, Hed, Kaplan, Tarjan, Werneck 2011).
+"""Maximum flow by two search forests (Boykov and Kolmogorov 2004).
 
-One forest grows from the nodes with excess and another from those with a deficit, a level at a
-time. Where they meet, flow is sent from root to root, and the nodes that this cuts off are
-re-attached. Side 0 is the source's forest and side 1 the sink's, so `arc ^ side` is the direction
-that carries flow between a parent at the arc's tail and a child at its head.
+One forest grows from the nodes with excess and the other from those with a deficit. Where they
+meet, flow is sent from root to root, and the nodes that this cuts off are re-attached or freed.
+Flow runs towards the leaves in the source's forest, and towards the roots in the sink's.
 """
 
 from typing import NamedTuple
@@ -15,19 +14,22 @@ from sgg.mrf.compiled import kernel, workspace
 from sgg.mrf.network import Network, sort_by_tail
 
 ROOT, ORPHAN = -1, -2
-ORPHANS = 2  # the third queue, after each side's nodes to grow from
+GROWING, ORPHANS = 0, 1  # the two queues
+FAR = 2**31
 
 
 class Forests(NamedTuple):
     starts: np.ndarray  # [n + 2] where each node's share of `arcs` begins
     arcs: np.ndarray  # [2e]
-    level: np.ndarray  # [n] positive on the source's side, negative on the sink's, 0 on neither
-    parent: np.ndarray  # [n] the arc to the parent, ROOT or ORPHAN
+    side: np.ndarray  # [n] 1 in the source's forest, -1 in the sink's, 0 in neither
+    parent: np.ndarray  # [n] a node, ROOT or ORPHAN
+    link: np.ndarray  # [n] the arc that carries flow between a node and its parent
     resume: np.ndarray  # [n] how far along its arcs a node last found a parent
-    top: np.ndarray  # [2] each side's highest level, whose nodes have yet to grow
-    queues: np.ndarray  # [3, n + 1] rings
-    bounds: np.ndarray  # [3, 2] each ring's front and back
-    queued: np.ndarray  # [3, n]
+    depth: np.ndarray  # [n] how far the root was...
+    checked: np.ndarray  # [n] ...after this many paths
+    queues: np.ndarray  # [2, n + 1] rings
+    bounds: np.ndarray  # [2, 2] each ring's front and back
+    queued: np.ndarray  # [2, n]
 
 
 def source_side(network: Network) -> np.ndarray | None:
@@ -37,18 +39,20 @@ def source_side(network: Network) -> np.ndarray | None:
         **workspace(
             starts=(np.uint32, nodes + 2),
             arcs=(np.uint32, len(network.tails)),
-            level=(np.int32, nodes),
+            side=(np.int8, nodes),
             parent=(np.int32, nodes),
+            link=(np.uint32, nodes),
             resume=(np.uint32, nodes),
-            top=(np.int64, 2),
-            bounds=(np.int64, 3, 2),
-            queued=(np.bool_, 3, nodes),
-            queues=(np.uint32, 3, nodes + 1),
+            depth=(np.int32, nodes),
+            checked=(np.int64, nodes),
+            bounds=(np.int64, 2, 2),
+            queued=(np.bool_, 2, nodes),
+            queues=(np.uint32, 2, nodes + 1),
         )
     )
     sort_by_tail(network.tails, forests.starts, forests.arcs)
     _plant(network, forests)
-    return forests.level > 0 if _search(network, forests) else None
+    return forests.side > 0 if _grow(network, forests) else None
 
 
 @kernel
@@ -57,68 +61,68 @@ def _push(forests: Forests, queue: int, node: int) -> None:
         forests.queued[queue, node] = True
         back = forests.bounds[queue, 1]
         forests.queues[queue, uint64(back)] = node
-        forests.bounds[queue, 1] = back + 1 if back < len(forests.level) else 0
+        forests.bounds[queue, 1] = back + 1 if back < len(forests.side) else 0
 
 
 @kernel
 def _pop(forests: Forests, queue: int) -> int:
     front = forests.bounds[queue, 0]
     node = forests.queues[queue, uint64(front)]
-    forests.bounds[queue, 0] = front + 1 if front < len(forests.level) else 0
+    forests.bounds[queue, 0] = front + 1 if front < len(forests.side) else 0
     forests.queued[queue, node] = False
     return node
 
 
 @kernel
-def _plant(network: Network, forests: Forests) -> None:
-    """Every node with an excess or a deficit is a root. Those that can grow start at the top."""
-    excess, capacity, tails = network
-    level, queued = forests.level, forests.queued
-    for node in range(len(level)):
-        level[node], forests.parent[node] = (excess[node] > 0) - (excess[node] < 0), ROOT
-    forests.top[0] = forests.top[1] = 2
-    for edge in range(len(tails) // 2):
-        drop = level[tails[2 * edge]] - level[tails[2 * edge + 1]]
-        if drop != 0:
-            arc = 2 * edge + (drop < 0)
-            if capacity[arc] > 0:
-                queued[ORPHANS, tails[arc]] = queued[ORPHANS, tails[arc ^ 1]] = True
-    for node in range(len(level)):
-        if queued[ORPHANS, node]:  # borrowed, so that the queues are filled in the nodes' order
-            queued[ORPHANS, node] = False
-            level[node] *= 2
-            _push(forests, int64(level[node] < 0), uint32(node))
+def _orphan(forests: Forests, node: int) -> None:
+    forests.parent[node] = ORPHAN
+    _push(forests, ORPHANS, node)
 
 
 @kernel
-def _search(network: Network, forests: Forests) -> bool:
-    """Grows the sides in turn until the source's is closed. False if the flow is infinite."""
+def _plant(network: Network, forests: Forests) -> None:
+    """Every node with an excess or a deficit is a root. Only those at an open arc need grow."""
+    excess, capacity, tails = network
+    side, is_open = forests.side, forests.queued[ORPHANS]  # borrowed, to queue nodes in order
+    for node in range(len(side)):
+        side[node], forests.parent[node] = (excess[node] > 0) - (excess[node] < 0), ROOT
+    for edge in range(len(tails) // 2):
+        i, j = tails[2 * edge], tails[2 * edge + 1]
+        if side[i] != side[j] and capacity[2 * edge + (side[i] < side[j])] > 0:
+            is_open[i] = is_open[j] = True
+    for node in range(len(side)):
+        if is_open[node]:
+            is_open[node] = False
+            _push(forests, GROWING, uint32(node))
+
+
+@kernel
+def _grow(network: Network, forests: Forests) -> bool:
+    """Grows the forests until no open arc leaves either. False if the flow is infinite."""
     _, capacity, tails = network
-    starts, arcs, level, parent, _, top, _, bounds, _ = forests
-    side = 1
-    while bounds[0, 0] != bounds[0, 1]:
-        side = 1 - side
-        sign, depth, last = 1 - 2 * side, top[side], bounds[side, 1]
-        top[side] += 1
-        while bounds[side, 0] != last:
-            node = _pop(forests, side)
-            place = int64(starts[node])
-            while place < starts[node + 1] and level[node] == sign * depth:
-                arc = int64(arcs[uint64(place)])
-                neighbour = tails[uint64(arc ^ 1)]
-                if capacity[uint64(arc ^ side)] == 0 or level[neighbour] * sign > 0:
-                    place += 1
-                elif level[neighbour] == 0:
-                    level[neighbour], parent[neighbour] = sign * (depth + 1), arc ^ 1
-                    _push(forests, side, neighbour)
-                    place += 1
-                elif _augment(network, forests, arc ^ side):
+    starts, arcs, side, parent, link, _, depth, checked, _, bounds, _ = forests
+    paths = 0
+    while bounds[GROWING, 0] != bounds[GROWING, 1]:
+        node = _pop(forests, GROWING)
+        place = int64(starts[node])
+        while place < starts[node + 1] and side[node] != 0:
+            outward = int64(arcs[uint64(place)])
+            arc, other = outward ^ (side[node] < 0), tails[uint64(outward ^ 1)]
+            if capacity[uint64(arc)] > 0:
+                if side[other] == -side[node]:
+                    if not _augment(network, forests, arc):
+                        return False
+                    paths += 1
                     while bounds[ORPHANS, 0] != bounds[ORPHANS, 1]:
-                        _adopt(network, forests, _pop(forests, int64(ORPHANS)))
-                else:
-                    return False
-            if level[node] == sign * (depth + 1):
-                _push(forests, side, node)
+                        _adopt(network, forests, _pop(forests, ORPHANS), paths)
+                    continue  # the same arc may carry more
+                free = side[other] == 0
+                if free or (checked[other] <= checked[node] and depth[other] > depth[node] + 1):
+                    side[other], parent[other], link[other] = side[node], node, arc
+                    checked[other], depth[other] = checked[node], depth[node] + 1
+                    if free:
+                        _push(forests, GROWING, other)
+            place += 1
     return True
 
 
@@ -126,59 +130,75 @@ def _search(network: Network, forests: Forests) -> bool:
 def _augment(network: Network, forests: Forests, bridge: int) -> bool:
     """Saturates the path from root to root through `bridge`, unless nothing limits it."""
     excess, capacity, tails = network
-    parent = forests.parent
+    parent, link = forests.parent, forests.link
     flow = capacity[bridge]
-    for side in range(2):
-        node = tails[bridge ^ side]
+    for end in range(2):
+        node = tails[bridge ^ end]
         while parent[node] != ROOT:
-            down = parent[node] ^ 1
-            flow, node = min(flow, capacity[uint64(down ^ side)]), tails[uint64(down)]
+            flow, node = min(flow, capacity[link[node]]), uint32(parent[node])
         flow = min(flow, abs(excess[node]))
     if flow == np.inf:
         return False
     capacity[bridge] -= flow
     capacity[bridge ^ 1] += flow
-    for side in range(2):
-        node = tails[bridge ^ side]
+    for end in range(2):
+        node = tails[bridge ^ end]
         while parent[node] != ROOT:
-            down = parent[node] ^ 1
-            capacity[uint64(down ^ side)] -= flow
-            capacity[uint64(down ^ side ^ 1)] += flow
-            if capacity[uint64(down ^ side)] == 0:
-                parent[node] = ORPHAN
-                _push(forests, int64(ORPHANS), node)
-            node = tails[uint64(down)]
-        excess[node] += flow if side else -flow
+            arc, above = link[node], uint32(parent[node])
+            capacity[arc ^ uint32(1)] += flow
+            capacity[arc] -= flow
+            if capacity[arc] == 0:
+                _orphan(forests, node)
+            node = above
+        excess[node] += flow if end else -flow
         if excess[node] == 0:
-            parent[node] = ORPHAN
-            _push(forests, int64(ORPHANS), node)
+            _orphan(forests, node)
     return True
 
 
 @kernel
-def _adopt(network: Network, forests: Forests, orphan: int) -> None:
-    """Gives `orphan` its lowest possible parent. If its level must rise, it loses its children."""
+def _depth_of(forests: Forests, start: int, paths: int) -> int:
+    """How far the root is, or FAR if an orphan comes first. Nodes on the way remember theirs."""
+    parent, depth, checked = forests.parent, forests.depth, forests.checked
+    node, steps = start, 0
+    while checked[node] != paths and parent[node] >= 0:
+        node, steps = uint32(parent[node]), steps + 1
+    if parent[node] == ORPHAN:
+        return FAR
+    total, node = steps + depth[node], start
+    for step in range(steps):
+        checked[node], depth[node] = paths, total - step
+        node = uint32(parent[node])
+    return total
+
+
+@kernel
+def _adopt(network: Network, forests: Forests, orphan: int, paths: int) -> None:
+    """Gives `orphan` the parent nearest to a root, or frees it and orphans its children."""
     _, capacity, tails = network
-    starts, arcs, level, parent, resume, top, _, _, _ = forests
-    side = int64(level[orphan] < 0)
-    sign, depth = 1 - 2 * side, abs(level[orphan])
-    first, degree = int64(starts[orphan]), int64(starts[orphan + 1] - starts[orphan])
-    best, lowest, place = ROOT, top[side], int64(resume[orphan])
-    for _ in range(degree):
-        up = int64(arcs[uint64(first + place)])
-        theirs = level[tails[uint64(up ^ 1)]] * sign
-        if (theirs > 0) & (theirs < lowest) & (capacity[uint64(up ^ 1 ^ side)] > 0):
-            best, lowest = up, theirs
-            if theirs < depth:
-                parent[orphan], resume[orphan] = up, place
-                return
-        place = place + 1 if place + 1 < degree else 0
-    for place in range(first, first + degree):
-        up = int64(arcs[uint64(place)]) ^ 1
-        child = tails[uint64(up)]
-        if parent[child] == up:
-            parent[child] = ORPHAN
-            _push(forests, int64(ORPHANS), child)
-    parent[orphan], level[orphan] = best, 0 if best == ROOT else sign * (lowest + 1)
-    if lowest + 1 == top[side]:
-        _push(forests, side, orphan)
+    starts, arcs, side, parent, link, resume, depth, checked, _, _, _ = forests
+    own, first, last = side[orphan], int64(starts[orphan]), int64(starts[orphan + 1])
+    nearest, place = FAR, first + resume[orphan]
+    for _ in range(last - first):
+        outward = int64(arcs[uint64(place)])
+        arc, other = outward ^ (own > 0), tails[uint64(outward ^ 1)]
+        if side[other] == own and capacity[uint64(arc)] > 0:
+            theirs = _depth_of(forests, other, paths)
+            if theirs < nearest:
+                nearest, link[orphan], resume[orphan] = theirs, arc, place - first
+                if theirs == 0:
+                    break
+        place = place + 1 if place + 1 < last else first
+    if nearest < FAR:
+        parent[orphan] = tails[link[orphan] ^ uint32(own < 0)]
+        checked[orphan], depth[orphan] = paths, nearest + 1
+        return
+    side[orphan] = 0
+    for place in range(first, last):
+        outward = int64(arcs[uint64(place)])
+        other = tails[uint64(outward ^ 1)]
+        if side[other] == own:
+            if capacity[uint64(outward ^ (own > 0))] > 0:
+                _push(forests, GROWING, other)
+            if parent[other] == orphan:
+                _orphan(forests, other)
