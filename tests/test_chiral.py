@@ -20,6 +20,7 @@ from sgg.chiral import (
     ChiralLSTM,
     chiral_transform,
 )
+from tools.chirality_experiment import draw, lifting
 
 
 class Joints(NamedTuple):
@@ -212,6 +213,15 @@ def test_a_network_stays_equivariant_through_training_in_bfloat16():
             optimiser.step()
         assert network(x).dtype == torch.bfloat16 and losses[-1] < losses[0] / 2
     assert_near(network.eval()(chiral_transform(x)), chiral_transform(network(x)))
+
+
+def test_only_the_chiral_network_lifts_a_mirrored_pose_to_its_mirror_image(tmp_path):
+    xyz, frames = np.random.default_rng(0).normal(0, 0.3, (120, 17, 3)), np.arange(120)
+    np.savez(tmp_path / "poses.npz", xyz=xyz, sequence=frames, is_test=frames < 10)
+    table, errors = lifting(tmp_path / "poses.npz", steps=2, seeds=1)
+    assert [float(row[-1]) == 0 for row in table.rows[1:]] == [False, False, True]
+    draw(errors, tmp_path / "figure.png")
+    assert (tmp_path / "figure.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from sgg import InputError
 from sgg.core.tables import Table
 from sgg.mrf import energy, graph_cut, lattice, potts
 from tools.measure import run_python
@@ -19,6 +20,7 @@ Arrays = tuple[np.ndarray, ...]
 
 
 def fields(x_file: Path) -> Iterator[tuple[str, Arrays]]:
+    from scipy.ndimage import gaussian_filter
     from scipy.spatial import KDTree
 
     from tools.denoising_experiment import denoising_field, load_x, noisy_copy
@@ -32,6 +34,13 @@ def fields(x_file: Path) -> Iterator[tuple[str, Arrays]]:
         }
         for how, image in images.items():
             yield f"The X {how} to {side} × {side}", denoising_field(noisy_copy(image, random))
+
+    seeds = np.zeros((512, 512))
+    seeds[[0, -1]], seeds[:, [0, -1]], seeds[240:272, 240:272] = 50, 50, -50
+    smooth = gaussian_filter(noisy_copy(np.kron(x, np.ones((16, 16))), random), 1.5).ravel()
+    edges = lattice(512, 512)
+    contrast = potts(np.exp(-60 * np.ptp(smooth[edges], axis=1) ** 2))
+    yield "Two seeds, 512 × 512", (np.exp(np.outer(seeds, [0, 1])), contrast, edges)
 
     def noise(edges: np.ndarray, coupling: float) -> Arrays:
         """Normal log potentials on the nodes; couplings are uniform, up to `coupling`."""
@@ -99,7 +108,7 @@ def compare(name: str, field: Arrays, folder: Path) -> list[str]:
         states = np.load(folder / f"states_{solver}.npy")
         figures.append([*json.loads(run.output), energy(states, *field)])
     seconds, memory, energies = zip(*figures, strict=True)
-    if not np.isclose(*energies, rtol=1e-12):
+    if not np.isclose(energies[0], energies[1], rtol=1e-12):
         raise SystemExit(f"{name}: the energies differ: {energies}")
     times = [f"{1000 * own:,.0f}" for own in seconds]
     return [name, *times, f"{seconds[1] / seconds[0]:.1f}", *(f"{own:.0f}" for own in memory)]
@@ -116,8 +125,11 @@ def main() -> None:
     for _ in range(2):  # the first may have to compile
         start = run_python("-c", "from sgg.mrf import graph_cut; graph_cut([[1, 2]], [], [])")
     rows = [["Field", "ms", "PyMaxflow's ms", "Speed-up", "MB", "PyMaxflow's MB"]]
-    with tempfile.TemporaryDirectory() as folder:
-        rows += [compare(name, field, Path(folder)) for name, field in fields(options.file)]
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            rows += [compare(name, field, Path(folder)) for name, field in fields(options.file)]
+    except InputError as error:
+        parser.exit(2, f"error: {error}\n")
     print(Table(rows).markdown())
     print(f"\nA new process with one tiny cut: {start.seconds:.2f} s, {start.megabytes:.0f} MB")
 

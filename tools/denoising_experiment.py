@@ -7,6 +7,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.io import loadmat
 
+from sgg import InputError
+from sgg.cli.arguments import positive
 from sgg.core.files import atomic_file, reading
 from sgg.core.tables import Table
 from sgg.mrf import energy, graph_cut, icm, independent, lattice, potts
@@ -33,15 +35,15 @@ def load_x(path: Path) -> np.ndarray:
 def experiment(image: np.ndarray, draws: int) -> tuple[Table, dict[str, np.ndarray]]:
     """The means over noise draws, and the first draw's pictures."""
     figures, pictures = np.empty((draws, len(DECODERS), 2)), {"Original": image}
-    for draw in range(draws):
-        noisy = noisy_copy(image, np.random.default_rng(draw))
+    for seed in range(draws):
+        noisy = noisy_copy(image, np.random.default_rng(seed))
         pictures.setdefault("Noisy", noisy)
         field = denoising_field(noisy)
         for place, (name, decode) in enumerate(DECODERS.items()):
             states = decode(*field)
             wrong = np.count_nonzero(states != image.ravel())
-            figures[draw, place] = wrong, energy(states, *field)
-            if draw == 0:
+            figures[seed, place] = wrong, energy(states, *field)
+            if seed == 0:
                 pictures[f"{name}: {wrong} wrong"] = states.reshape(image.shape)
     rows = [["Decoder", f"Wrong pixels of {image.size:,}", "Energy"]]
     for name, means in zip(DECODERS, figures.mean(axis=0), strict=True):
@@ -49,19 +51,26 @@ def experiment(image: np.ndarray, draws: int) -> tuple[Table, dict[str, np.ndarr
     return Table(rows), pictures
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", nargs="?", type=Path, default=Path("data/X.mat"))
-    parser.add_argument("--draws", type=int, default=20)
-    parser.add_argument("--out", type=Path, default=Path("output/denoising.png"))
-    options = parser.parse_args()
-    table, pictures = experiment(load_x(options.file), options.draws)
+def draw(pictures: dict[str, np.ndarray], path: Path) -> None:
     figure = Figure(figsize=(12, 2.8), layout="constrained")
     for axes, (title, picture) in zip(figure.subplots(1, 5), pictures.items(), strict=True):
         axes.imshow(picture, cmap="gray")
         axes.set(title=title, xticks=[], yticks=[])
-    with atomic_file(options.out) as file:
+    with atomic_file(path) as file:
         figure.savefig(file, format="png")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", nargs="?", type=Path, default=Path("data/X.mat"))
+    parser.add_argument("--draws", type=positive, default=20)
+    parser.add_argument("--out", type=Path, default=Path("output/denoising.png"))
+    options = parser.parse_args()
+    try:
+        table, pictures = experiment(load_x(options.file), options.draws)
+        draw(pictures, options.out)
+    except InputError as error:
+        parser.exit(2, f"error: {error}\n")
     print(f"{table.markdown()}\n\nThe figure is {options.out}")
 
 

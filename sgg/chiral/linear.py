@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -82,7 +83,8 @@ class ChiralLinear(BlockDiagonal):
 
     def forward(self, x: Tensor) -> Tensor:
         even, odd = self.mirror_in.split(x)
-        even, odd = F.linear(even, self.even_weight, self.even_bias), F.linear(odd, self.odd_weight)
+        even = F.linear(even, self.even_weight, self.even_bias)
+        odd = F.linear(odd, self.odd_weight)
         return self.mirror_out.merge(even, odd)
 
 
@@ -108,7 +110,7 @@ class ChiralConv1d(BlockDiagonal):
         self.stride, self.padding, self.dilation = stride, padding, dilation
 
     def forward(self, x: Tensor) -> Tensor:
-        steps = self.stride, self.padding, self.dilation
+        steps: tuple[Any, ...] = self.stride, self.padding, self.dilation
         if self.even_weight.numel() == 0 or self.odd_weight.numel() == 0:
             self.mirror_in.require_fit(x, -2)  # torch cannot convolve with an empty block
             return F.conv1d(x, self.dense_weight(), self.dense_bias(), *steps)

@@ -14,10 +14,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     Kernels cannot allocate, since counting references to their arrays would double their time.
     They cast indices to unsigned types where that spares a test for negative ones.
     """
+    options: dict[str, Any] = {"nogil": True, "_nrt": False}
     try:
-        return njit(function, nogil=True, _nrt=False, cache=True)
+        return njit(function, cache=True, **options)
     except RuntimeError:  # neither folder can be written
-        return njit(function, nogil=True, _nrt=False)
+        return njit(function, **options)
 
 
 def workspace(**layout: tuple[Any, ...]) -> dict[str, np.ndarray]:

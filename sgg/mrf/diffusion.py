@@ -23,6 +23,9 @@ STREAMS = 7
 
 def diffuse(network: Network) -> bool:
     """False if no regions form. Excess spread that thin only lengthens the search's paths."""
+    sample = network.excess[:: len(network.excess) // SAMPLE | 1]
+    if 2 * np.count_nonzero(sample) < len(sample):
+        return True  # a few seeds among neutral nodes have nothing nearby to cancel
     done = 0
     for fast, calm in ROUNDS:
         for sweep in range(done, done + fast):
