@@ -9,9 +9,9 @@ MODEL:
     FREEZE_AT: 0
   TIMM:
     NAME: convnext_atto.d2_in1k
-    OUT_FEATURES: [res3, res4, res5]
+    OUT_FEATURES: [res2, res3, res4, res5]
   FPN:
-    IN_FEATURES: [res3, res4, res5]
+    IN_FEATURES: [res2, res3, res4, res5]
     OUT_CHANNELS: 64
   ANCHOR_GENERATOR:
     SIZES: [[16, 28, 48], [72, 104, 148], [208, 296, 420]]
@@ -19,14 +19,15 @@ MODEL:
   RPN:
     IN_FEATURES: [p3, p4, p5]
     IOU_THRESHOLDS: [0.3, 0.6]
-    PRE_NMS_TOPK_TRAIN: 400
+    BATCH_SIZE_PER_IMAGE: 1024
+    PRE_NMS_TOPK_TRAIN: 1200
     PRE_NMS_TOPK_TEST: 400
-    POST_NMS_TOPK_TRAIN: 200
+    POST_NMS_TOPK_TRAIN: 800
     POST_NMS_TOPK_TEST: 150
   ROI_HEADS:
     NAME: StandardROIHeads
-    IN_FEATURES: [p3, p4, p5]
-    BATCH_SIZE_PER_IMAGE: 96
+    IN_FEATURES: [p2, p3, p4, p5]
+    BATCH_SIZE_PER_IMAGE: 384
     POSITIVE_FRACTION: 0.4
     SCORE_THRESH_TEST: 0.02
     NMS_THRESH_TEST: 0.7
@@ -45,13 +46,12 @@ MODEL:
     CACHE_DIR: cache
 INPUT:
   FORMAT: RGB
-  MIN_SIZE_TRAIN: [440, 900]
-  MIN_SIZE_TRAIN_SAMPLING: range
+  MIN_SIZE_TRAIN: [400, 440, 480, 520, 560, 600, 640, 680, 740, 800]
   MAX_SIZE_TRAIN: 1333
-  WINDOW: [256, 384]  # suits small objects; [0, 0] trains on whole photos
+  WINDOW: [256, 384]
   COLOR_JITTER: 0.3
-  MIN_SIZE_TEST: 624
-  MAX_SIZE_TEST: 832
+  MIN_SIZE_TEST: 552
+  MAX_SIZE_TEST: 736
 DATALOADER:
   NUM_WORKERS: 0
 SOLVER:
@@ -60,8 +60,8 @@ SOLVER:
   WEIGHT_DECAY: 0.05
   LR_SCHEDULER_NAME: WarmupCosineLR
   WARMUP_ITERS: 100
-  MAX_ITER: 4000
-  IMS_PER_BATCH: 8
+  MAX_ITER: 4800
+  IMS_PER_BATCH: 2
   CHECKPOINT_PERIOD: 1000
   AMP:
     ENABLED: True
@@ -69,7 +69,7 @@ SOLVER:
     ENABLED: True
     CLIP_VALUE: 5.0
   RELATIONS:
-    STEP_FACTOR: 0.5  # longer overfits a few hundred photos
+    STEP_FACTOR: 0.25  # longer overfits a few hundred photos
     IMS_PER_BATCH: 8
     BASE_LR: 0.002
 TEST:

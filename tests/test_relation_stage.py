@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from sgg.modeling.agcn import Attention, Messages, connect
 from sgg.modeling.encoder import pool_boxes
 from sgg.modeling.frequency import SMOOTHING, FrequencyBias
+from sgg.modeling.heads import RELATION_HEADS
 from sgg.modeling.nodes import Example, Nodes, Truth
 from sgg.modeling.ranking import best_triplets
 from sgg.modeling.relation_stage import RelationStage
@@ -25,6 +26,11 @@ VARIANTS = [
     {"MODEL.AGCN.FEATURE_LAYERS": 0, "MODEL.AGCN.SCORE_LAYERS": 0},
     {"MODEL.REPN.GEOMETRY": False, "MODEL.REPN.NMS_OVERLAP": "paper"},
     {"MODEL.RELATION.FREQUENCY_BIAS": False, "MODEL.RELATION.USE_PIXELS": False},
+    {"MODEL.RELATION.CHIRAL": True, "MODEL.RELATION.MIRRORED": "(on, under)"},
+    *(
+        {"MODEL.RELATION.ALGORITHM": name, "MODEL.REPN.ENABLED": repn}
+        for name, repn in product(RELATION_HEADS, (True, False))
+    ),
 ]
 
 

@@ -11,13 +11,17 @@ from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-import sgg.modeling.backbones  # noqa: F401  (registers the timm backbones)
 from sgg.core import InputError
+from sgg.modeling.backbones import TimmBackbone
+from sgg.modeling.folding import fold_norms
 from sgg.modeling.layers import full_precision
 from sgg.modeling.nodes import Nodes
+from sgg.modeling.proposals import ShortlistRPN
 from sgg.modeling.suppression import Suppression
 
 CONTEXT_GRID = 24
+RES5_REGIONS = 32
+ANSWERS_PER_DETECTION = 15  # only the best (region, class) answers enter NMS
 
 
 class Seen(NamedTuple):
@@ -51,9 +55,21 @@ class Detector(nn.Module):
         cfg = cfg.clone()
         cfg.defrost()
         cfg.MODEL.ROI_HEADS.NUM_CLASSES = classes
+        if cfg.MODEL.PROPOSAL_GENERATOR.NAME == "RPN":
+            cfg.MODEL.PROPOSAL_GENERATOR.NAME = ShortlistRPN.__name__
         own = cfg.MODEL.ROI_HEADS
         suppression = Suppression(own.NMS_THRESH_TEST, own.SOFT_NMS_TEST, own.BOX_VOTING_TEST)
         return cls(GeneralizedRCNN(cfg), suppression, cfg.MODEL.RPN.POST_NMS_TOPK_TEST)
+
+    def speed_up(self, dtype: torch.dtype) -> None:
+        """For inference only: the weights are then no longer those of a checkpoint."""
+        heads = self.rcnn.roi_heads
+        for part in self.rcnn.backbone, heads.res5 if hasattr(heads, "res5") else heads.box_head:
+            # Of timm's many networks, only the ResNets are known to run their layers in order.
+            timm_names = [one.name for one in part.modules() if isinstance(one, TimmBackbone)]
+            if all(name.removeprefix("timm/").startswith("resnet") for name in timm_names):
+                fold_norms(part)
+            part.to(dtype)
 
     def forward(
         self, images: list[Tensor], truth: list[Instances] | None = None
@@ -84,6 +100,9 @@ class Detector(nn.Module):
             logits, deltas = (output.float() for output in predictor(features))
             probabilities = logits.softmax(dim=-1)
             rows, labels = (probabilities[:, :-1] > predictor.test_score_thresh).nonzero().unbind(1)
+            if len(rows) > (most := ANSWERS_PER_DETECTION * predictor.test_topk_per_image):
+                likeliest = probabilities[rows, labels].topk(most).indices
+                rows, labels = rows[likeliest], labels[likeliest]
             deltas = deltas.unflatten(1, (-1, 4)).expand(-1, predictor.num_classes, -1)[
                 rows, labels
             ]
@@ -126,7 +145,10 @@ class Detector(nn.Module):
         if len(boxes) == 0:
             return levels[0].new_zeros(0, self.feature_dim)
         if isinstance(heads, Res5ROIHeads):
-            return heads.res5(heads.pooler(levels, [boxes])).mean(dim=(2, 3)).float()
+            # A few regions at a time stay in the processor's cache.
+            step = len(boxes) if self.training or boxes.device.type != "cpu" else RES5_REGIONS
+            pooled = (heads.pooler(levels, [Boxes(part)]) for part in boxes.tensor.split(step))
+            return torch.cat([heads.res5(part).mean(dim=(2, 3)) for part in pooled]).float()
         return heads.box_head(heads.box_pooler(levels, [boxes])).flatten(1).float()
 
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from sgg.core import Vocabulary
-from sgg.modeling.nodes import Example, Nodes, Prediction, gather_rows
+from sgg.modeling.nodes import Example, Nodes, Prediction, Truth, gather_rows
 from sgg.modeling.ranking import Ranking
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ class FrequencyBias(nn.Module):
     """log P(predicate | subject class, object class), stored only for the pairs that occur."""
 
     keys: Tensor
-    table: Tensor
+    counts: Tensor
+    credit: Tensor
 
     def __init__(self, triplet_counts: Tensor, classes: int, predicates: int) -> None:
         """`triplet_counts` is [triplets, 4]: subject class, object class, predicate, count."""
@@ -36,17 +37,27 @@ class FrequencyBias(nn.Module):
         keys, rows = (subjects * classes + objects).unique(return_inverse=True)
         table = torch.zeros(len(keys) + 1, predicates)  # the last row serves unseen pairs
         table.index_put_((rows, predicate_ids), counts.float(), accumulate=True)
-        table += SMOOTHING * predicate_prior(triplet_counts, predicates)
-        log_table = F.pad((table / table.sum(dim=1, keepdim=True)).log(), (0, 1))
+        credit = SMOOTHING * predicate_prior(triplet_counts, predicates)
         self.register_buffer("keys", F.pad(keys, (0, 1), value=classes**2), persistent=False)
-        self.register_buffer("table", log_table, persistent=False)
+        self.register_buffer("counts", table, persistent=False)
+        self.register_buffer("credit", credit, persistent=False)
 
-    def forward(self, subjects: Tensor, objects: Tensor) -> Tensor:
-        """Labels [b, k], where -1 is unknown, give [b, k, p + 1]; "no relation" gets 0."""
+    def forward(self, subjects: Tensor, objects: Tensor, own: Truth | None = None) -> Tensor:
+        """Labels [b, k], where -1 is unknown, give [b, k, p + 1]; "no relation" gets 0.
+
+        A training image's `own` relations are not counted. They would give the answer away for
+        rare pairs of classes, and the model would learn to trust the table more than it deserves.
+        """
         keys = subjects * self.classes + objects
         rows = torch.searchsorted(self.keys, keys)
         seen = (self.keys[rows] == keys) & (subjects >= 0) & (objects >= 0)
-        return self.table[rows.masked_fill(~seen, -1)]
+        counts = self.counts[rows.masked_fill(~seen, -1)]
+        if own is not None:
+            ends = gather_rows(own.labels, own.relations[..., :2].clamp(min=0))
+            alike = keys[:, :, None] == (ends[..., 0] * self.classes + ends[..., 1])[:, None, :]
+            counts = (counts - alike.float() @ own.one_hot(len(self.credit))).clamp(min=0)
+        counts = counts + self.credit
+        return F.pad((counts / counts.sum(dim=-1, keepdim=True)).log(), (0, 1))
 
 
 class FrequencyStage(nn.Module):

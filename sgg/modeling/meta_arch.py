@@ -1,6 +1,7 @@
 """Graph R-CNN: a detector, then the relation stage."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Self
 
@@ -16,6 +17,7 @@ from sgg.modeling.frequency import FrequencyStage
 from sgg.modeling.layers import full_precision
 from sgg.modeling.nodes import Example, Nodes, Prediction, Result, Truth
 from sgg.modeling.relation_stage import RelationStage, build_relations
+from sgg.training.distributed import has_bfloat16, mixed_precision
 
 
 @dataclass
@@ -50,6 +52,7 @@ class GraphRCNN(nn.Module):
         super().__init__()
         self.detector, self.relations, self.freeze_detector = detector, relations, freeze_detector
         self.tasks = TASKS[:1] if relations is None else TASKS
+        self.mixed = False
         if freeze_detector:
             detector.requires_grad_(False).eval()
 
@@ -67,6 +70,14 @@ class GraphRCNN(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.detector.rcnn.device
+
+    def for_inference(self, mixed: bool) -> Self:
+        """A faster copy that cannot be trained or saved. `mixed` allows a bfloat16 detector."""
+        copy = deepcopy(self).to(self.device).eval()  # `to` packs a copied LSTM's weights again
+        copy.requires_grad_(False)
+        copy.mixed = mixed and has_bfloat16(self.device)
+        copy.detector.speed_up(torch.bfloat16 if copy.mixed else torch.float32)
+        return copy
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)
@@ -108,16 +119,24 @@ class GraphRCNN(nn.Module):
         self, samples: Sequence[Sample], tasks: Sequence[str] = TASKS
     ) -> dict[str, list[Result]]:
         """Each task's graphs. Only `predcls` reads the true labels, and `sgdet` no truth at all."""
-        samples = [sample.to(self.device) for sample in samples]
-        seen = [self._see(sample) for sample in samples]
-        nodes: dict[str, list[Nodes]] = {task: [] for task in TASKS}
-        for sample, image in zip(samples, seen, strict=True):
-            if "sgdet" in tasks:
-                nodes["sgdet"].append(self.detector.detect(image))
-            if "sgcls" in tasks or "predcls" in tasks:
-                nodes["sgcls"].append(self.detector.classify(image, sample.boxes))
-                nodes["predcls"].append(nodes["sgcls"][-1].with_labels(sample.labels))
+        seen, nodes = self.nodes(samples, tasks)
         return {task: self._results(nodes[task], seen, masks=task == "sgdet") for task in tasks}
+
+    @torch.no_grad()
+    def nodes(
+        self, samples: Sequence[Sample], tasks: Sequence[str]
+    ) -> tuple[list[Seen], dict[str, list[Nodes]]]:
+        """The detector's part of `predict`."""
+        seen, nodes = [], {task: list[Nodes]() for task in TASKS}
+        with mixed_precision(self.device, self.mixed):
+            for sample in (sample.to(self.device) for sample in samples):
+                seen.append(image := self._see(sample))
+                if "sgdet" in tasks:
+                    nodes["sgdet"].append(self.detector.detect(image))
+                if "sgcls" in tasks or "predcls" in tasks:
+                    nodes["sgcls"].append(self.detector.classify(image, sample.boxes))
+                    nodes["predcls"].append(nodes["sgcls"][-1].with_labels(sample.labels))
+        return seen, nodes
 
     def _results(self, nodes: list[Nodes], seen: list[Seen], masks: bool) -> list[Result]:
         joined = Nodes.join(nodes)
@@ -131,8 +150,7 @@ class GraphRCNN(nn.Module):
         results = prediction.per_image(nodes)
         for index, (own, image) in enumerate(zip(nodes, seen, strict=True) if masks else ()):
             labels = prediction.labels[index, : own.boxes.shape[1]]
-            shapes = self.detector.masks(image, own.boxes[0], labels)
-            results[index] = results[index]._replace(
-                masks=shapes if shapes is None else shapes.float()
-            )
+            with full_precision(self.device):
+                shapes = self.detector.masks(image, own.boxes[0], labels)
+            results[index] = results[index]._replace(masks=shapes)
         return results

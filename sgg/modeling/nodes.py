@@ -122,6 +122,11 @@ class Truth(NamedTuple):
     def to(self, device: torch.device) -> "Truth":
         return Truth(*(tensor.to(device) for tensor in self))
 
+    def one_hot(self, predicates: int) -> Tensor:
+        """[b, t, p]: each relation's predicate; all zero for padding."""
+        ids = torch.arange(predicates, device=self.relations.device)
+        return (self.relations[..., 2, None] == ids).float()
+
 
 class Example(NamedTuple):
     """What the relation stage learns from."""

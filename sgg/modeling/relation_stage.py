@@ -19,6 +19,7 @@ from sgg.modeling.nodes import Example, Nodes, Prediction, Truth, gather_pairs, 
 from sgg.modeling.ranking import Ranking
 from sgg.modeling.repn import RePN, top_pairs
 from sgg.modeling.targets import Targets
+from sgg.modeling.text_labels import TextLabels
 
 if TYPE_CHECKING:
     from detectron2.config import CfgNode
@@ -67,8 +68,13 @@ class RelationStage(nn.Module):
     ) -> "RelationStage":
         own = cfg.MODEL.RELATION
         classes, predicates = len(vocabulary.objects), len(vocabulary.predicates)
-        label_embedding = nn.Linear(classes + 1, own.LABEL_DIM, bias=False)
-        nn.init.normal_(label_embedding.weight, std=0.5)
+        label_embedding: nn.Linear | TextLabels
+        if (text := own.TEXT).ENCODER:
+            label_embedding = TextLabels(classes, own.LABEL_DIM, text.ENCODER, text.DIM, text.NOISE)
+            classes = 0  # nothing else is indexed by class
+        else:
+            label_embedding = nn.Linear(classes + 1, own.LABEL_DIM, bias=False)
+            nn.init.normal_(label_embedding.weight, std=0.5)
         pixel_dims = (feature_dim, context_dim) if own.USE_PIXELS else (0, 0)
         prior, chiral = predicate_prior(triplet_counts, predicates), None
         if own.CHIRAL:
@@ -99,15 +105,15 @@ class RelationStage(nn.Module):
     def _summed_losses(self, examples: list[Example]) -> dict[str, Tensor]:
         device = self.ranking.prior.device
         nodes = Nodes.join([example.nodes for example in examples]).to(device)
-        targets = Targets(nodes, Truth.join([example.truth for example in examples]).to(device))
-        seen = self.describe(nodes)
+        truth = Truth.join([example.truth for example in examples]).to(device)
+        targets, seen = Targets(nodes, truth), self.describe(nodes)
         related = targets.related() & seen.possible
         # The head learns from the true pairs, and from those that RePN would wrongly hand it.
         merit = seen.relatedness
         if merit is None:
             merit = torch.rand(related.shape, device=device)
         pairs, valid = top_pairs(merit.detach() + 1e3 * related, seen.possible, self.top_k)
-        graph, logits = self._classify(seen, pairs, valid)
+        graph, logits = self._classify(seen, pairs, valid, truth)
 
         weight = 1 / (related.sum(dim=(1, 2)) + SPARE_PAIRS)
         answers = targets.predicates(pairs, len(self.ranking.prior))
@@ -152,14 +158,14 @@ class RelationStage(nn.Module):
         return Prediction(labels, scores, *self.ranking(probabilities, pair_scores, pairs, valid))
 
     def _classify(
-        self, seen: Described, pairs: Tensor, valid: Tensor
+        self, seen: Described, pairs: Tensor, valid: Tensor, truth: Truth | None = None
     ) -> tuple[ProposedGraph, Logits]:
         nodes, geometry = seen.nodes, gather_pairs(seen.geometry, pairs)
         objects, relations, sides = self.encoder(nodes, seen.embedded, geometry, pairs)
         if self.frequency_bias is None:
             bias = relations.new_zeros(*valid.shape, len(self.ranking.prior) + 1)
         else:
-            bias = self.frequency_bias(*gather_rows(seen.labels, pairs).unbind(dim=-1))
+            bias = self.frequency_bias(*gather_rows(seen.labels, pairs).unbind(dim=-1), truth)
         graph = ProposedGraph(
             objects,
             relations,

@@ -17,17 +17,17 @@ class Targets:
         self.labels = torch.where(nodes.labelled[:, None], nodes.best_labels()[0], labels)
         # As in the metrics, a box stands for every true object of its label that it overlaps.
         self.matches = (overlap > 0) & (self.labels[:, :, None] == truth.labels[:, None, :])
-        self.true_pairs = truth.relations[..., :2].clamp(min=0)
-        self.true_predicates = truth.relations[..., 2]
+        self.truth, self.true_pairs = truth, truth.relations[..., :2].clamp(min=0)
 
     def related(self) -> Tensor:
         """[b, n, n]: whether both boxes of a pair match the ends of a true relation."""
         ends = gather_rows(self.matches.mT.float(), self.true_pairs)  # [b, t, 2, n]
-        return (ends[:, :, 0] * (self.true_predicates >= 0)[..., None]).mT @ ends[:, :, 1] > 0
+        return (ends[:, :, 0] * (self.truth.relations[..., 2:] >= 0)).mT @ ends[:, :, 1] > 0
 
     def predicates(self, pairs: Tensor, count: int) -> Tensor:
         """[b, k, p + 1]: each pair's true predicates in equal shares, or "no relation"."""
-        one_hot = self.true_predicates[..., None] == torch.arange(count, device=pairs.device)
-        votes = match_pairs(self.matches, pairs, self.true_pairs).float() @ one_hot.float()
+        votes = match_pairs(self.matches, pairs, self.true_pairs).float() @ self.truth.one_hot(
+            count
+        )
         total = votes.sum(dim=-1, keepdim=True)
         return torch.cat([votes / total.clamp(min=1), (total == 0).float()], dim=-1)

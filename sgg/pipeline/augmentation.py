@@ -1,14 +1,31 @@
 """Changes to a detector's training samples."""
 
+from functools import reduce
+
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
+from sgg.core import GraphSet
 from sgg.core.boxes import area
+from sgg.core.ragged import owners
 from sgg.modeling.meta_arch import Sample
 
 ANYWHERE = 0.2  # the share of windows that ignore the objects, so that all background is seen
+FITTING = 0.95
 LEAST_VISIBLE = 0.3
+
+
+def fitting_window(least: tuple[int, int], graphs: GraphSet, shorter_side: int) -> tuple[int, int]:
+    """A height and a width that nearly all objects fit into, once their photos are resized."""
+    image = owners(graphs.object_starts)
+    sizes = graphs.sizes.astype(float)
+    np.maximum.at(sizes, image, graphs.boxes[:, 2:])  # for photos of no stated size
+    scales = shorter_side / sizes.min(axis=1)[image, None] if shorter_side else 1
+    extents = (graphs.boxes[:, 2:] - graphs.boxes[:, :2]) * scales
+    height, width = np.maximum(least, np.quantile(extents, FITTING, axis=0)[::-1]).astype(int)
+    return int(height), int(width)
 
 
 def window_of(sample: Sample, height: int, width: int, *, random: np.random.Generator) -> Sample:
@@ -29,6 +46,26 @@ def window_of(sample: Sample, height: int, width: int, *, random: np.random.Gene
     masks = None if sample.masks is None else sample.masks[inside][kept]
     image = sample.image[inside].clone()
     return Sample(image, boxes[kept], sample.labels[kept], sample.relations[:0], masks)
+
+
+def mosaic(windows: list[Sample]) -> Sample:
+    """Four windows as one image, since much of Detectron2's time is spent per image."""
+    height, width = np.max([window.image.shape[1:] for window in windows], axis=0).tolist()
+    corners = [(0, 0), (width, 0), (0, height), (width, height)]
+
+    def placed(pixels: Tensor, left: int, top: int) -> Tensor:
+        right, bottom = 2 * width - left - pixels.shape[2], 2 * height - top - pixels.shape[1]
+        return F.pad(pixels, (left, right, top, bottom))
+
+    tiles = list(zip(windows, corners, strict=True))
+    masks = [placed(one.masks, *at) for one, at in tiles if one.masks is not None]
+    return Sample(
+        reduce(torch.add, (placed(one.image, *at) for one, at in tiles)),
+        torch.cat([one.boxes + torch.tensor(at * 2) for one, at in tiles]),
+        torch.cat([one.labels for one in windows]),
+        windows[0].relations,
+        torch.cat(masks) if masks else None,
+    )
 
 
 def jitter_colors(image: Tensor, strength: float, random: np.random.Generator) -> Tensor:

@@ -14,6 +14,7 @@ from sgg.training.checkpoint import VERSION, Checkpoint
 from sgg.training.config import (
     TRAINING_RULES,
     Overrides,
+    assign,
     flatten,
     load_config,
     require,
@@ -30,6 +31,7 @@ FREE_KEYS = (
     "MODEL.TIMM.PRETRAINED",
     "MODEL.ROI_HEADS.NUM_CLASSES",
     "MODEL.RELATION.CACHE_DIR",
+    "MODEL.RELATION.TEXT.NOISE",
     "MODEL.REPN.TOP_K",
     "MODEL.REPN.NMS_OVERLAP",
 )
@@ -40,9 +42,17 @@ UNSTATED_IN_VERSION_1 = {
     "MODEL.RELATION.CHIRAL": False,
     "MODEL.RELATION.FREQUENCY_ONLY": False,
     "MODEL.RELATION.MIRRORED": [],
+    "MODEL.RELATION.TEXT.ENCODER": "",
     "MODEL.REPN.ENABLED": True,
     "MODEL.ROI_HEADS.BOX_VOTING_TEST": 0.0,
     "MODEL.ROI_HEADS.SOFT_NMS_TEST": 0.0,
+}
+# Parts that are indexed by class could not serve a new name.
+OPEN_VOCABULARY_RULES: dict[str, Sequence[Any]] = {
+    "MODEL.TRAINING": ["boxes"],
+    "MODEL.RELATION.ALGORITHM": [name for name in RELATION_HEADS if name != "sg_motifs"],
+    "MODEL.RELATION.FREQUENCY_BIAS": [False],
+    "MODEL.AGCN.SCORE_LAYERS": [0],
 }
 FREE_ENDINGS = ("_TEST", "_TRAIN", "NMS_THRESH", "BATCH_SIZE_PER_IMAGE", "LOSS_WEIGHT", "DROPOUT")
 
@@ -72,6 +82,7 @@ def add_scene_graph_config(cfg: CfgNode) -> None:
             "CHIRAL": False,
             "MIRRORED": (),
             "CACHE_DIR": "",
+            "TEXT": {"ENCODER": "", "DIM": 384, "NOISE": 0.5},
         }
     )
     cfg.MODEL.REPN = CfgNode(
@@ -115,6 +126,8 @@ def _rules() -> dict[str, Sequence[Any]]:
         **dict.fromkeys(not_negative.split(), (0, inf)),
         **dict.fromkeys(fractions.split(), (0, 1)),
         "INPUT.BOX_JITTER": (0, 0.4),
+        "MODEL.RELATION.TEXT.DIM": (1, inf),
+        "MODEL.RELATION.TEXT.NOISE": (0, inf),
         "MODEL.ROI_HEADS.BOX_VOTING_TEST": (0, 0.99),
         "TEST.LOGIT_ADJUSTMENT": (0, 2),
         "MODEL.TRAINING": ["detector", "relations", "stepwise", "joint", "boxes"],
@@ -140,6 +153,8 @@ def scene_graph_config(path: Path, overrides: Overrides = ()) -> CfgNode:
     add_scene_graph_config(defaults)
     cfg = load_config(defaults, path, overrides)
     require(cfg, path, _rules())
+    if cfg.MODEL.RELATION.TEXT.ENCODER:
+        require(cfg, Path(f"{path}, with MODEL.RELATION.TEXT.ENCODER"), OPEN_VOCABULARY_RULES)
     sizes, sampling = cfg.INPUT.MIN_SIZE_TRAIN, cfg.INPUT.MIN_SIZE_TRAIN_SAMPLING
     if not sizes or (sampling == "range" and (len(sizes) != 2 or sizes[0] > sizes[1])):
         raise InputError(f"{path}: INPUT.MIN_SIZE_TRAIN {sizes} is not a {sampling} of sizes")
@@ -147,6 +162,17 @@ def scene_graph_config(path: Path, overrides: Overrides = ()) -> CfgNode:
         raise InputError(f"{path}: INPUT.WINDOW is a height and a width, not {cfg.INPUT.WINDOW}")
     if len(names := cfg.MODEL.RELATION.MIRRORED) != 2 * (len(set(names)) // 2):
         raise InputError(f"{path}: MODEL.RELATION.MIRRORED lists different predicates two by two")
+    return cfg
+
+
+def stored_config(checkpoint: Checkpoint) -> CfgNode:
+    """The settings that a checkpoint was trained with, on whatever device is here."""
+    cfg = training_defaults()
+    add_scene_graph_config(cfg)
+    known = flatten(cfg)  # other releases of Detectron2 have further keys
+    for key, value in (UNSTATED_IN_VERSION_1 | checkpoint.config).items():
+        if key in known and value != known[key] and key != "MODEL.DEVICE":
+            assign(cfg, key, value, str(checkpoint.path))
     return cfg
 
 

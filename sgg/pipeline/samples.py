@@ -1,6 +1,7 @@
 """From a graph and its photo to tensors."""
 
 import logging
+from itertools import starmap
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from sgg.core.images import load_photo
 from sgg.core.masks import decode_mask
 from sgg.core.vocabulary import lookup
 from sgg.modeling.meta_arch import Sample
-from sgg.pipeline.augmentation import jitter_colors, window_of
+from sgg.pipeline.augmentation import fitting_window, jitter_colors, mosaic, window_of
 from sgg.pipeline.box_samples import Mirror
 from sgg.training.schedule import Draw
 
@@ -66,11 +67,21 @@ class TrainingSamples:
         self.detector_is_frozen = cfg.MODEL.TRAINING == "relations"
         self.mirror = Mirror(cfg, graphs.vocabulary)
         self.groups = graphs.sizes[:, 0] > graphs.sizes[:, 1]
+        self.window = None
+        if cfg.MODEL.TRAINING == "detector" and all(cfg.INPUT.WINDOW):
+            self.window = fitting_window(cfg.INPUT.WINDOW, graphs, cfg.INPUT.MIN_SIZE_TEST)
         # In shared memory, so that the loader's workers can report to the main process.
         self.unusable = torch.zeros(len(graphs), dtype=torch.bool).share_memory_()
         self.reported = 0
 
     def __call__(self, draw: Draw) -> Sample:
+        if self.window is None:
+            return self._usable(draw)
+        random = np.random.default_rng([draw.seed, 1])
+        others = random.integers([len(self.graphs), 2**32], size=(3, 2)).tolist()
+        return mosaic([self._usable(one) for one in (draw, *starmap(Draw, others))])
+
+    def _usable(self, draw: Draw) -> Sample:
         """The drawn sample or, if its photo is unusable, a random other."""
         random, item = np.random.default_rng(draw.seed), draw.item
         for _ in range(MAX_SUBSTITUTES):
@@ -97,8 +108,8 @@ class TrainingSamples:
             # Where no size is stated, only the photo shows that a box lies beyond it.
             graph = graph.subgraph(np.flatnonzero(inside), np.arange(len(graph.relations)))
         sample = make_sample(self.cfg, graph, photo, *sides, flip, with_masks)
-        if self.cfg.MODEL.TRAINING == "detector" and all(settings.WINDOW):
-            sample = window_of(sample, *settings.WINDOW, random=random)
+        if self.window is not None:
+            sample = window_of(sample, *self.window, random=random)
         if settings.COLOR_JITTER and not self.detector_is_frozen:
             sample.image = jitter_colors(sample.image, settings.COLOR_JITTER, random)
         return sample
