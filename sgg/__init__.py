@@ -7,10 +7,12 @@ if TYPE_CHECKING:
     from sgg.core import GraphSet, InputError, SceneGraph, Vocabulary
     from sgg.evaluation import compare, evaluate
     from sgg.formats import read_graphs, register_dataset, write_graphs
+    from sgg.pipeline.predictor import Predictor
 
 __all__ = [
     "GraphSet",
     "InputError",
+    "Predictor",
     "SceneGraph",
     "Vocabulary",
     "compare",
@@ -23,6 +25,8 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that the command starts without loading NumPy.
+    if name == "Predictor":
+        return import_module("sgg.pipeline.predictor").Predictor
     if name in __all__:
         for package in ("core", "formats", "evaluation"):
             module = import_module(f"sgg.{package}")

@@ -8,8 +8,8 @@ from helpers import ROOT, refused
 from sgg import read_graphs
 from sgg.modeling.pretrained import initialise
 from sgg.pipeline.config import add_scene_graph_config, scene_graph_config, stage_config
-from sgg.pipeline.datasets import Priors
 from sgg.pipeline.models import build_model
+from sgg.pipeline.priors import Priors
 from sgg.pipeline.samples import TrainingSamples
 from sgg.training.config import flatten, training_defaults
 from sgg.training.loop import build_optimizer

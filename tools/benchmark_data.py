@@ -82,7 +82,8 @@ def load_for_training(folder: Path) -> None:
     from torch.utils.data import DataLoader
 
     from sgg.pipeline.config import scene_graph_config
-    from sgg.pipeline.datasets import Priors, training_set
+    from sgg.pipeline.datasets import training_set
+    from sgg.pipeline.priors import Priors
     from sgg.training.config import find_config
 
     cfg = scene_graph_config(

@@ -8,6 +8,7 @@ from importlib import import_module
 from sgg.cli.arguments import UsageError
 
 COMMANDS = {
+    "predict": "turn any photos into scene graphs",
     "evaluate": "score any model's predictions",
     "compare": "score two models' predictions, with paired intervals",
     "convert": "write a data set in another format",

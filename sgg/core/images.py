@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from sgg.core.errors import InputError
+from sgg.core.files import StrPath
 from sgg.core.graph import SceneGraph, split_row
 
 MAX_PIXELS = 160_000_000
@@ -27,6 +28,24 @@ def load_image(path: Path) -> Image.Image:
         raise InputError(f"{path}: not an image") from error
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def as_photo(source: StrPath | Image.Image | np.ndarray) -> Image.Image:
+    """A path, an image or an array of pixels, as `load_image` would give it."""
+    if isinstance(source, str | os.PathLike):
+        return load_image(Path(source).expanduser())
+    if isinstance(source, np.ndarray):
+        is_colour = source.ndim == 3 and source.shape[2] in (3, 4)
+        if source.dtype != np.uint8 or not (is_colour or source.ndim == 2):
+            raise InputError(
+                f"a photo's array is uint8 [height, width, 3], not {source.dtype} {[*source.shape]}"
+            )
+        source = Image.fromarray(source)
+    if not isinstance(source, Image.Image):
+        raise InputError(f"a photo is a path, a PIL image or an array, not {type(source).__name__}")
+    if not 0 < source.width * source.height <= MAX_PIXELS:
+        raise InputError(f"a photo has from 1 to {MAX_PIXELS:,} pixels, not {source.size}")
+    return _as_rgb(ImageOps.exif_transpose(source))
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

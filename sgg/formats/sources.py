@@ -8,14 +8,17 @@ from sgg.core import GraphSet, InputError
 from sgg.core.files import StrPath, reading
 from sgg.core.graph import SPLITS
 from sgg.core.validation import validate
-from sgg.formats import coco, gqa, psg, sgdet_annotate, visual_genome, vrd
+from sgg.formats import coco, gqa, psg, sgdet_annotate, vcoco, visual_genome, vrd
 from sgg.formats.json_text import Document, keys_of
 from sgg.formats.jsonl import read_jsonl
 from sgg.formats.splits import merge_splits, select_split, split_named
 
 # Each has `recognises(document)` and `read(document, split)`.
-JSON_FORMATS = (coco, psg, sgdet_annotate, visual_genome, gqa, vrd)
-KNOWN = "scene-graph JSON Lines, VG150, raw Visual Genome, VRD, GQA, PSG, COCO or SGDET-Annotate"
+JSON_FORMATS = (coco, vcoco, psg, sgdet_annotate, visual_genome, gqa, vrd)
+KNOWN = (
+    "scene-graph JSON Lines, VG150, raw Visual Genome, VRD, GQA, PSG, COCO, V-COCO "
+    "or SGDET-Annotate"
+)
 HDF5_SIGNATURE = b"\x89HDF"
 FIRST_LINE_LIMIT = 16 * 2**20
 Reader = Callable[[str | None], GraphSet]

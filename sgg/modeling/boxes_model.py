@@ -1,6 +1,7 @@
 """The relation stage alone, on given labels and boxes."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from sgg.modeling.frequency import FrequencyStage
 from sgg.modeling.layers import full_precision
 from sgg.modeling.nodes import Example, Nodes, Result
 from sgg.modeling.relation_stage import RelationStage
+from sgg.modeling.text_labels import TextLabels
 
 
 class BoxesModel(nn.Module):
@@ -21,6 +23,16 @@ class BoxesModel(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.relations.ranking.prior.device
+
+    @property
+    def text_labels(self) -> TextLabels | None:
+        """None for a closed vocabulary."""
+        labels = getattr(self.relations, "label_embedding", None)
+        return labels if isinstance(labels, TextLabels) else None
+
+    def for_inference(self, mixed: bool) -> Self:
+        """As `GraphRCNN`'s; with no detector, there is nothing to speed up."""
+        return self.eval()
 
     def forward(self, batch: Sequence[Example]) -> dict[str, Tensor]:
         with full_precision(self.device):

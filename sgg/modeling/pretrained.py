@@ -33,6 +33,15 @@ def initialise(detector: Detector, weights: str, use_hub: bool) -> None:
             module.conv1.norm.weight.mul_(detector.rcnn.pixel_std.mean() / 57)
 
 
+def load_trained(detector: Detector, weights: str) -> None:
+    """As `initialise`, for a detector that will not be trained: no layer may stay random."""
+    stored = _read_weights(_local_copy(weights))
+    for name, layer in detector.rcnn.named_parameters():
+        if layer.dim() > 1 and (name not in stored or stored[name].shape != layer.shape):
+            raise InputError(f"{weights}: not this detector, trained: no {name} of its shape")
+    _load_matching(detector, weights, stored)
+
+
 def _local_copy(weights: str) -> Path:
     url = weights.replace(Detectron2Handler.PREFIX, Detectron2Handler.S3_DETECTRON2_PREFIX)
     if not url.startswith(("http://", "https://")):

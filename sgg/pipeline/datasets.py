@@ -2,20 +2,16 @@
 
 import logging
 import os
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 from detectron2.config import CfgNode
 
 from sgg.core import GraphSet, InputError, Vocabulary
 from sgg.core.errors import counted
 from sgg.core.graph import locate
 from sgg.core.images import load_photo
-from sgg.core.ragged import row_keys
 from sgg.core.validation import (
     box_format_problems,
     empty_boxes,
@@ -26,46 +22,9 @@ from sgg.core.validation import (
 from sgg.core.vocabulary import lookup
 from sgg.formats import load_dataset
 from sgg.pipeline.box_samples import require_few_objects
-from sgg.training.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
 PROBED_PHOTOS = 12
-
-
-@dataclass(frozen=True)
-class Priors:
-    """What a model knows of its training split."""
-
-    vocabulary: Vocabulary
-    triplet_counts: torch.Tensor  # [triplets, 4] subject class, object class, predicate, count
-
-    @classmethod
-    def count(cls, graphs: GraphSet) -> "Priors":
-        triplets = graphs.label_triplets()
-        _, rows, counts = np.unique(row_keys(*triplets.T), return_index=True, return_counts=True)
-        return cls(graphs.vocabulary, torch.from_numpy(np.column_stack([triplets[rows], counts])))
-
-    @classmethod
-    def stored_in(cls, checkpoint: Checkpoint) -> "Priors":
-        try:
-            stored = checkpoint.metadata
-            vocabulary = Vocabulary(tuple(stored["objects"]), tuple(stored["predicates"]))
-            return cls(vocabulary, stored["triplet_counts"])
-        except (KeyError, TypeError) as error:
-            raise InputError(f"{checkpoint.path}: not a scene-graph checkpoint") from error
-
-    def metadata(self) -> dict[str, Any]:
-        return {
-            "objects": list(self.vocabulary.objects),
-            "predicates": list(self.vocabulary.predicates),
-            "triplet_counts": self.triplet_counts,
-        }
-
-    def seen_triplets(self) -> list[tuple[str, str, str]]:
-        objects, predicates = self.vocabulary.objects, self.vocabulary.predicates
-        return [
-            (objects[s], predicates[p], objects[o]) for s, o, p, _ in self.triplet_counts.tolist()
-        ]
 
 
 def load_split(cfg: CfgNode, split: str, workspace: Path) -> GraphSet:

@@ -4,8 +4,9 @@ import logging
 from pathlib import Path
 
 from sgg.core import InputError
-from sgg.pipeline.datasets import Priors, scoring_set
+from sgg.pipeline.datasets import scoring_set
 from sgg.pipeline.models import restore_model, takes_only_the_detector
+from sgg.pipeline.priors import Priors
 from sgg.pipeline.request import ALGORITHM_KEY, FREQUENCY_KEY, Request
 from sgg.pipeline.scoring import RESULT_FILES, Scorer
 from sgg.training import distributed

@@ -10,7 +10,7 @@ from sgg.modeling.boxes_model import BoxesModel
 from sgg.modeling.meta_arch import GraphRCNN
 from sgg.modeling.relation_stage import build_relations
 from sgg.pipeline.config import require_same_model
-from sgg.pipeline.datasets import Priors
+from sgg.pipeline.priors import Priors
 from sgg.training.checkpoint import Checkpoint
 from sgg.training.distributed import choose_device
 

@@ -18,9 +18,9 @@ from sgg.evaluation.evaluator import TASKS
 from sgg.evaluation.marks import mark_edges
 from sgg.evaluation.report import recall_lines, summary
 from sgg.formats import graph_writer, read_graphs
-from sgg.pipeline.datasets import Priors
 from sgg.pipeline.inference import predict_graphs
 from sgg.pipeline.models import Model
+from sgg.pipeline.priors import Priors
 from sgg.training import distributed
 from sgg.training.progress import Progress
 from sgg.visualization import Gallery, side_by_side

@@ -19,8 +19,9 @@ from sgg.modeling.pretrained import initialise
 from sgg.pipeline.box_samples import TrainingBoxes
 from sgg.pipeline.cache import CachedExamples
 from sgg.pipeline.config import require_same_model, stage_config
-from sgg.pipeline.datasets import Priors, scoring_set, shared_photos_note, training_set
+from sgg.pipeline.datasets import scoring_set, shared_photos_note, training_set
 from sgg.pipeline.models import Model, build_model, restore_model
+from sgg.pipeline.priors import Priors
 from sgg.pipeline.request import DETECTOR_FOLDER, Request
 from sgg.pipeline.samples import TrainingSamples
 from sgg.pipeline.scoring import RESULT_FILES, Scorer
@@ -116,7 +117,8 @@ class TrainingRun:
         else:
             model = build_model(cfg, self.priors)
             if isinstance(model, BoxesModel):
-                pass
+                if (labels := model.text_labels) is not None:
+                    labels.embed(self.priors.vocabulary.objects)
             elif training != "relations":
                 initialise(model.detector, cfg.MODEL.WEIGHTS, cfg.MODEL.TIMM.PRETRAINED)
             elif self.cfg.MODEL.TRAINING == "relations" and self.detector is not None:

@@ -1,0 +1,38 @@
+"""Turn photos into scene graphs: DIR/graphs.jsonl, pictures, and DIR/index.html to explore them."""
+
+from argparse import Namespace
+from pathlib import Path
+
+from sgg.cli.arguments import Parser
+
+EPILOG = "Run it again to finish an interrupted run, or to add photos."
+
+
+def parse(arguments: list[str]) -> Namespace:
+    parser = Parser("predict", __doc__, EPILOG)
+    add = parser.add_argument
+    add("photos", nargs="*", metavar="PHOTO", help="a file, a folder or a glob")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--weights", type=Path, metavar="F", help="any checkpoint (default: the shipped model)")
+    add("--boxes", metavar="SOURCE", help="relate its objects; without PHOTO, in all its images")
+    add(
+        "--detector",
+        metavar="D",
+        help="for weights that read only boxes: a transformers model (default: "
+        "facebook/detr-resnet-50), a Detectron2 COCO config or an R-CNN checkpoint",
+    )
+    add("--min-object-score", type=float, metavar="S", help="of a detection that is kept")
+    add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
+    add("--no-pictures", dest="pictures", action="store_false", help="write only graphs.jsonl")
+    options = parser.parse_intermixed_args(arguments)
+    if not (options.photos or options.boxes):
+        parser.error("give a photo, a folder or --boxes")
+    if options.boxes and (options.detector or options.min_object_score is not None):
+        parser.error("--boxes replaces the detector, so --detector and its score do not apply")
+    return options
+
+
+def run(options: Namespace) -> None:
+    from sgg.pipeline.predict_run import PredictRun
+
+    PredictRun(**vars(options)).run()

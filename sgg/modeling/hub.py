@@ -1,0 +1,70 @@
+"""Models from the Hugging Face hub: fetched once, then opened with no network and no code."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from sgg.core import InputError
+
+WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")  # the second is read with weights_only
+SETTINGS = ("*config.json", "tokenizer.json", "special_tokens_map.json", "vocab.txt")
+
+
+def import_transformers() -> Any:
+    try:
+        import transformers
+    except ImportError as error:
+        raise InputError(
+            'this model needs `transformers`: use ./run, or `pip install ".[predict]"` in a clone'
+        ) from error
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers
+
+
+def model_folder(name: str, needed: Sequence[str]) -> Path:
+    """The folder `name`, or where the hub's model of that name lies with its `needed` files."""
+    import_transformers()
+    from huggingface_hub import errors, snapshot_download
+
+    def is_whole(folder: Path) -> bool:
+        has_weights = any(any(folder.glob(pattern)) for pattern in WEIGHTS)
+        return has_weights and all((folder / file).is_file() for file in needed)
+
+    files = f"{', '.join(needed)} and model.safetensors"
+    if (own := Path(name).expanduser()).is_dir():
+        if not is_whole(own):
+            raise InputError(f"{own}: is not a model's folder, which holds {files}")
+        return own
+    if is_whole(by_hand := Path(torch.hub.get_dir(), name)):
+        return by_hand
+    try:
+        for is_offline, weights in (True, WEIGHTS[0]), (False, WEIGHTS[0]), (False, WEIGHTS[1]):
+            wanted = [*SETTINGS, weights]
+            with suppress(*[OSError] * is_offline):
+                folder = snapshot_download(name, allow_patterns=wanted, local_files_only=is_offline)
+                if is_whole(Path(folder)):
+                    return Path(folder)
+    except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
+        raise InputError(f"{name}: no such folder, nor a public model on huggingface.co") from error
+    except Exception as error:  # the hub's client and its HTTP library share no base class
+        raise InputError(
+            f"{name}: not cached, and it cannot be downloaded ({type(error).__name__}). "
+            f"Download {files} from https://huggingface.co/{name}/tree/main "
+            f"and put them in {by_hand}"
+        ) from error
+    raise InputError(f"{name}: this model does not come with {files}")
+
+
+def load_pretrained(loader: Any, folder: Path, name: str, **options: Any) -> Any:
+    """`loader` is one of transformers' Auto classes."""
+    try:
+        return loader.from_pretrained(
+            folder, local_files_only=True, trust_remote_code=False, **options
+        )
+    except Exception as error:  # a damaged or foreign file can raise anything
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"{name}: cannot load it: {cause:.300}") from error
