@@ -6,13 +6,13 @@ import torch
 from detectron2.modeling.proposal_generator import RPN
 from helpers import NAMES, ROOT, random_boxes
 from test_configs import SMALL
-from torchvision.ops import box_iou, masks_to_boxes
+from torchvision.ops import box_iou
 
 from sgg import GraphSet, SceneGraph, read_graphs
 from sgg.modeling.meta_arch import Sample
 from sgg.modeling.pretrained import initialise
 from sgg.modeling.suppression import Suppression
-from sgg.pipeline.augmentation import fitting_window, mosaic, window_of
+from sgg.pipeline.augmentation import fitting_window, window_of
 from sgg.pipeline.config import scene_graph_config
 from sgg.pipeline.models import build_model
 from sgg.pipeline.priors import Priors
@@ -106,12 +106,3 @@ def test_a_windows_boxes_and_masks_still_fit_its_pixels():
             assert mask.equal(window.image[label].bool())
         shown += len(window.boxes) > 0
     assert shown > 30
-    tiles = [
-        window_of(sample, 32, width, random=np.random.default_rng(1)) for width in (48, 40) * 2
-    ]
-    whole = mosaic(tiles)
-    assert whole.image.shape == (3, 64, 96) and whole.image.sum() == sum(
-        t.image.sum() for t in tiles
-    )
-    assert masks_to_boxes(whole.masks).add(torch.tensor([0, 0, 1, 1])).equal(whole.boxes)
-    assert whole.image[whole.labels][whole.masks].all()

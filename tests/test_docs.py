@@ -4,9 +4,16 @@ import pytest
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = {
+    "chirality.md": "lifted",
+    "formats.md": "graphs",
+    "graph-cuts.md": "states",
+    "matching.md": "matching",
+    "pictures.md": "graphs",
+}
 
 
-@pytest.mark.parametrize(("page", "name"), [("formats.md", "graphs"), ("matching.md", "matching")])
+@pytest.mark.parametrize(("page", "name"), EXAMPLES.items())
 def test_the_python_examples_run(page, name):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
     variables = {}

@@ -208,6 +208,15 @@ def test_the_frequency_bias_is_the_smoothed_table():
     assert torch.allclose(bias[:, :3].exp(), torch.stack([seen, overall, overall]))
 
 
+def test_the_bias_leaves_out_a_training_images_own_relations_and_can_be_half_trusted():
+    ends = torch.tensor([[0, 1]]), torch.tensor([[2, 1]])
+    own = Truth(None, torch.tensor([[2, 0]]), torch.tensor([[[1, 0, 1], [1, 0, 1], [-1, -1, -1]]]))
+    overall = torch.tensor([2, 10, 4]) / 16
+    counts = torch.tensor([[1, 7, 0], [0, 0, 3]]) + SMOOTHING * overall
+    expected = (counts / counts.sum(dim=1, keepdim=True) * overall).sqrt()
+    assert torch.allclose(FrequencyBias(COUNTS, 3, 3, 0.5)(*ends, own)[0, :, :3].exp(), expected)
+
+
 def test_union_pooling_is_the_mean_of_the_crop():
     feature_map = torch.randn(1, 3, 8, 8)
     pooled = pool_boxes(feature_map, torch.tensor([[[0.25, 0, 0.75, 0.75]]]), 2)

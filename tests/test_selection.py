@@ -1,9 +1,10 @@
 import itertools
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import NAMES, noisy_prediction, random_graph
+from helpers import NAMES, noisy_prediction, random_graph, record, succeeds, write_lines
 
 from sgg import GraphSet, InputError, SceneGraph
 from sgg.mrf.selection import select
@@ -101,3 +102,16 @@ def test_the_experiment_on_a_worked_example():
     rows = {name: figures for name, *figures in experiment(*both)[0].rows}
     assert rows["Separate thresholds"] == ["1.0", "100.0", "33.3", "50.0"]
     assert rows["Graph cut, tuned"] == ["2.0", "100.0", "66.7", "80.0"]
+
+
+def test_draw_selects_by_the_cut_only_when_objects_have_a_price():
+    objects = [
+        ("cat", [0, 0, 9, 9], 0.9),
+        ("mat", [0, 20, 9, 29], 0.9),
+        ("dog", [20, 0, 29, 9], 0.1),
+    ]
+    write_lines(Path("a.jsonl"), [record("a", objects, [(0, "on", 1, 0.8), (2, "by", 1, 0.3)])])
+    succeeds("draw", "a.jsonl", "--out", "out")
+    assert "dog" in Path("out/a.graph.dot").read_text()
+    succeeds("draw", "a.jsonl", "--out", "out", "--object-price", 1)
+    assert "dog" not in Path("out/a.graph.dot").read_text()

@@ -75,7 +75,7 @@ def main() -> None:
     add("--photos", type=Path, metavar="DIR", help="data to train on the frozen --detector")
     add("--detector", type=Path, metavar="FILE", help="a checkpoint of configs/sgg_fast.yaml")
     add("--boxes", type=Path, nargs="*", default=[], metavar="DIR", help="data without photos")
-    add("--steps", type=int, default=600)
+    add("--steps", type=int, default=400)
     add("--seeds", type=int, default=2)
     add("--only", nargs="+", choices=list(VARIANTS), default=list(VARIANTS), metavar="VARIANT")
     add("--splits", nargs="+", default=["val", "test"])

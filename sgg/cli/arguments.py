@@ -37,6 +37,18 @@ def add_source(parser: Parser) -> None:
     parser.add_argument("--split", choices=SPLITS, help="one split of a source that holds several")
 
 
+def add_object_price(parser: Parser) -> None:
+    def price(text: str) -> float:
+        if not 0 <= float(text) <= 100:
+            raise argparse.ArgumentTypeError(f"expected a number from 0 to 100, not {text!r}")
+        return float(text)
+
+    purpose = "choose by a graph cut, showing a doubtful object only if its relations pay P for it"
+    parser.add_argument(
+        "--object-price", type=price, default=0.0, dest="price", metavar="P", help=purpose
+    )
+
+
 def refuse_to_overwrite(out: Path, *sources: str) -> None:
     """An output must not replace an input, or a file that a format keeps beside it."""
     from sgg.core import InputError

@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from pathlib import Path
 
-from sgg.cli.arguments import Parser, add_source, positive
+from sgg.cli.arguments import Parser, add_object_price, add_source, positive
 
 
 def parse(arguments: list[str]) -> Namespace:
@@ -22,6 +22,7 @@ def parse(arguments: list[str]) -> Namespace:
     )
     add("--min-object-score", type=float, metavar="S", help="of an unrelated object (default: 0.5)")
     add("--max-relations", type=positive, metavar="N", help="default: 12 predicted, or 40 true")
+    add_object_price(parser)
     return parser.parse_args(arguments)
 
 
@@ -44,7 +45,7 @@ def run(options: Namespace) -> None:
         report = evaluate(truth, graphs)
         reports, all_marks = {report.task: report}, mark_edges(truth, graphs)
 
-    limits = ("min_score", "min_object_score", "max_relations")
+    limits = ("min_score", "min_object_score", "max_relations", "price")
     given = {name: value for name in limits if (value := getattr(options, name)) is not None}
     drawn = graphs[: options.limit]
     with Gallery(options.out, Path(options.source).resolve().name, reports, **given) as gallery:

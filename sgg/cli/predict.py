@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from sgg.cli.arguments import Parser
+from sgg.cli.arguments import Parser, add_object_price
 
 EPILOG = "Run it again to finish an interrupted run, or to add photos."
 
@@ -24,6 +24,7 @@ def parse(arguments: list[str]) -> Namespace:
     add("--min-object-score", type=float, metavar="S", help="of a detection that is kept")
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
     add("--no-pictures", dest="pictures", action="store_false", help="write only graphs.jsonl")
+    add_object_price(parser)
     options = parser.parse_intermixed_args(arguments)
     if not (options.photos or options.boxes):
         parser.error("give a photo, a folder or --boxes")

@@ -29,10 +29,15 @@ class FrequencyBias(nn.Module):
     counts: Tensor
     credit: Tensor
 
-    def __init__(self, triplet_counts: Tensor, classes: int, predicates: int) -> None:
-        """`triplet_counts` is [triplets, 4]: subject class, object class, predicate, count."""
+    def __init__(
+        self, triplet_counts: Tensor, classes: int, predicates: int, trust: float = 1.0
+    ) -> None:
+        """`triplet_counts` is [triplets, 4]: subject class, object class, predicate, count.
+
+        A `trust` below 1 moves the result towards log P(predicate).
+        """
         super().__init__()
-        self.classes = classes
+        self.classes, self.trust = classes, trust
         subjects, objects, predicate_ids, counts = triplet_counts.T
         keys, rows = (subjects * classes + objects).unique(return_inverse=True)
         table = torch.zeros(len(keys) + 1, predicates)  # the last row serves unseen pairs
@@ -57,7 +62,8 @@ class FrequencyBias(nn.Module):
             alike = keys[:, :, None] == (ends[..., 0] * self.classes + ends[..., 1])[:, None, :]
             counts = (counts - alike.float() @ own.one_hot(len(self.credit))).clamp(min=0)
         counts = counts + self.credit
-        return F.pad((counts / counts.sum(dim=-1, keepdim=True)).log(), (0, 1))
+        given_classes = (counts / counts.sum(dim=-1, keepdim=True)).log()
+        return F.pad((self.credit / SMOOTHING).log().lerp(given_classes, self.trust), (0, 1))
 
 
 class FrequencyStage(nn.Module):

@@ -81,13 +81,16 @@ class RelationStage(nn.Module):
             mirrored = mirror_ids(vocabulary.predicates, own.MIRRORED)
             chiral = ChiralGeometry(own.DIM, mirrored.tolist())
             prior = chiral.symmetrised(F.pad(prior, (0, 1)))[:-1]
+        bias = None
+        if own.FREQUENCY_BIAS:
+            bias = FrequencyBias(triplet_counts, classes, predicates, own.FREQUENCY_TRUST)
         return cls(
             label_embedding,
             RePN.from_config(cfg) if cfg.MODEL.REPN.ENABLED else None,
             GraphEncoder(own.DIM, own.LABEL_DIM, *pixel_dims, own.PIXEL_DROPOUT, chiral),
             RELATION_HEADS[own.ALGORITHM].from_config(cfg, classes, predicates),
             Ranking.from_config(cfg, prior),
-            FrequencyBias(triplet_counts, classes, predicates) if own.FREQUENCY_BIAS else None,
+            bias,
             cfg.MODEL.REPN.TOP_K,
             cfg.TEST.RELATEDNESS_POWER,
         )

@@ -1,11 +1,8 @@
 """Changes to a detector's training samples."""
 
-from functools import reduce
-
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from sgg.core import GraphSet
 from sgg.core.boxes import area
@@ -46,26 +43,6 @@ def window_of(sample: Sample, height: int, width: int, *, random: np.random.Gene
     masks = None if sample.masks is None else sample.masks[inside][kept]
     image = sample.image[inside].clone()
     return Sample(image, boxes[kept], sample.labels[kept], sample.relations[:0], masks)
-
-
-def mosaic(windows: list[Sample]) -> Sample:
-    """Four windows as one image, since much of Detectron2's time is spent per image."""
-    height, width = np.max([window.image.shape[1:] for window in windows], axis=0).tolist()
-    corners = [(0, 0), (width, 0), (0, height), (width, height)]
-
-    def placed(pixels: Tensor, left: int, top: int) -> Tensor:
-        right, bottom = 2 * width - left - pixels.shape[2], 2 * height - top - pixels.shape[1]
-        return F.pad(pixels, (left, right, top, bottom))
-
-    tiles = list(zip(windows, corners, strict=True))
-    masks = [placed(one.masks, *at) for one, at in tiles if one.masks is not None]
-    return Sample(
-        reduce(torch.add, (placed(one.image, *at) for one, at in tiles)),
-        torch.cat([one.boxes + torch.tensor(at * 2) for one, at in tiles]),
-        torch.cat([one.labels for one in windows]),
-        windows[0].relations,
-        torch.cat(masks) if masks else None,
-    )
 
 
 def jitter_colors(image: Tensor, strength: float, random: np.random.Generator) -> Tensor:

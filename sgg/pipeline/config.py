@@ -41,6 +41,7 @@ UNSTATED_IN_VERSION_1 = {
     "INPUT.WINDOW": [0, 0],
     "MODEL.RELATION.CHIRAL": False,
     "MODEL.RELATION.FREQUENCY_ONLY": False,
+    "MODEL.RELATION.FREQUENCY_TRUST": 1.0,
     "MODEL.RELATION.MIRRORED": [],
     "MODEL.RELATION.TEXT.ENCODER": "",
     "MODEL.REPN.ENABLED": True,
@@ -78,6 +79,7 @@ def add_scene_graph_config(cfg: CfgNode) -> None:
             "USE_PIXELS": True,
             "PIXEL_DROPOUT": 0.0,
             "FREQUENCY_BIAS": True,
+            "FREQUENCY_TRUST": 1.0,
             "FREQUENCY_ONLY": False,
             "CHIRAL": False,
             "MIRRORED": (),
@@ -118,7 +120,7 @@ def _rules() -> dict[str, Sequence[Any]]:
     )
     fractions = (
         "MODEL.RELATION.DROPOUT MODEL.RELATION.PIXEL_DROPOUT MODEL.REPN.NMS_THRESH "
-        "INPUT.COLOR_JITTER"
+        "INPUT.COLOR_JITTER MODEL.RELATION.FREQUENCY_TRUST"
     )
     return {
         **TRAINING_RULES,

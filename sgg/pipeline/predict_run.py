@@ -40,13 +40,14 @@ class PredictRun:
     device: str = "auto"
     min_object_score: float | None = None
     pictures: bool = True
+    price: float = 0.0
     skipped = 0
 
     def run(self) -> None:
         jobs = self._jobs()
         with self._locked(), ExitStack() as stack:
             journal = Journal(self.out, self._model_stamp())
-            gallery = Gallery(self.out) if self.pictures else None
+            gallery = Gallery(self.out, price=self.price) if self.pictures else None
             remaining = journal.remaining(jobs)
             results, done_before = self._results(remaining), len(jobs) - len(remaining)
             with _collection_paused():
@@ -79,8 +80,12 @@ class PredictRun:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        options = {"device": self.device, "detector": self.detector}
-        return Predictor.load(self.weights, min_object_score=self.min_object_score, **options)  # type: ignore[arg-type]
+        return Predictor.load(
+            self.weights,
+            detector=self.detector,
+            device=self.device,
+            min_object_score=self.min_object_score,
+        )
 
     def _jobs(self) -> GraphSet:
         folder = self.out.resolve()
@@ -134,7 +139,9 @@ class PredictRun:
     def _notes(self) -> list[str]:
         notes = []
         if not self._predictor.finds_relations:
-            notes.append("It holds only a detector; as --detector, it gets relations too")
+            notes.append(
+                f"{self.weights} holds only a detector; give it as --detector for relations"
+            )
         if unknown := list(self._predictor.unknown_labels):
             listed = ", ".join(unknown[:5]) + (", ..." if len(unknown) > 5 else "")
             notes.append(f"Labels that the model does not know have no relations: {listed}")

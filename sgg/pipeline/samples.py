@@ -1,7 +1,6 @@
 """From a graph and its photo to tensors."""
 
 import logging
-from itertools import starmap
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from sgg.core.images import load_photo
 from sgg.core.masks import decode_mask
 from sgg.core.vocabulary import lookup
 from sgg.modeling.meta_arch import Sample
-from sgg.pipeline.augmentation import fitting_window, jitter_colors, mosaic, window_of
+from sgg.pipeline.augmentation import fitting_window, jitter_colors, window_of
 from sgg.pipeline.box_samples import Mirror
 from sgg.training.schedule import Draw
 
@@ -75,13 +74,6 @@ class TrainingSamples:
         self.reported = 0
 
     def __call__(self, draw: Draw) -> Sample:
-        if self.window is None:
-            return self._usable(draw)
-        random = np.random.default_rng([draw.seed, 1])
-        others = random.integers([len(self.graphs), 2**32], size=(3, 2)).tolist()
-        return mosaic([self._usable(one) for one in (draw, *starmap(Draw, others))])
-
-    def _usable(self, draw: Draw) -> Sample:
         """The drawn sample or, if its photo is unusable, a random other."""
         random, item = np.random.default_rng(draw.seed), draw.item
         for _ in range(MAX_SUBSTITUTES):

@@ -55,7 +55,7 @@ class Gallery:
         reports: Mapping[str, Report] | None = None,
         **limits: Any,
     ) -> None:
-        """`limits` are those of `SceneGraph.confident`."""
+        """`limits` are those of `sgg.mrf.selection.select`, but `price` defaults to 0."""
         self.folder, self.page = Path(folder), Path(folder, PAGE)
         refuse_foreign_page(self.page)
         self._title, self._reports, self._limits = title, reports or {}, limits

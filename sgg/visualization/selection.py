@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from sgg.core import Extras, SceneGraph
+from sgg.mrf.selection import select
 
 
-def default_rows(graph: SceneGraph, **limits: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the objects and of the relations. `limits` are those of `confident`."""
+def default_rows(graph: SceneGraph, price: float = 0, **limits: Any) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the objects and of the relations. The other arguments are `select`'s."""
 
     def numbered(count: int) -> dict[int, dict[str, int]]:
         return {row: {"row": row} for row in range(count)}
@@ -19,5 +20,5 @@ def default_rows(graph: SceneGraph, **limits: Any) -> tuple[np.ndarray, np.ndarr
 
     # Extras follow their rows into a subgraph, and so tell where each came from.
     tags = Extras({}, numbered(len(graph.boxes)), numbered(len(graph.relations)))
-    part = replace(graph, extras=tags).confident(**limits)
+    part = select(replace(graph, extras=tags), price=price, **limits)
     return rows(part.extras.objects), rows(part.extras.relations)
