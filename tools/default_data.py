@@ -11,6 +11,7 @@ from tools.detector_scenes import (
     STAND_INS,
     as_detected,
     with_bystanders,
+    with_laid_tables,
     with_neighbours,
     with_strangers,
 )
@@ -87,7 +88,7 @@ def training_graphs(data: Path, withheld: Collection[str] = ()) -> Iterator[Scen
     for graph in (*genome, *genome):
         seen = as_detected(graph, vcoco.vocabulary, random)
         if len(seen.relations) or (len(seen.boxes) and random.random() < UNRELATED_SHARE):
-            yield with_neighbours(with_strangers(seen, random))
+            yield with_neighbours(with_laid_tables(with_strangers(seen, random), random))
     for graph in vcoco:
         other = vcoco[int(random.integers(len(vcoco)))]
         yield with_strangers(with_bystanders(graph, other, random), random)

@@ -27,6 +27,22 @@ from sgg.training.checkpoint import Checkpoint
 from tools.default_data import merged, training_graphs
 
 OPEN, CLOSED = "configs/sgg_open_vocabulary.yaml", "configs/sgg_boxes.yaml"
+# Of each set of predicates, a subject, an object or the whole image usually has only one relation.
+RIVALS = {
+    "subject": [
+        ["lying on", "riding", "sitting on", "standing on"],
+        ["eating"],
+        ["playing with"],
+        ["talking on"],
+        ["using"],
+    ],
+    "object": [
+        ["carrying", "drinking from", "eating", "holding", "reading", "talking on", "using"],
+        ["riding"],
+        ["wearing"],
+    ],
+    "image": [["near"]],  # a flock has many, but one says it all
+}
 CHIRAL = "MODEL.RELATION.CHIRAL", True
 WITHHELD_CLASSES, WITHHELD_STEPS = 20, 1500
 
@@ -56,7 +72,7 @@ def package(source: Path, out: Path) -> None:
     names = list(distinct([*own.vocabulary.objects, *found]))
     assert own.label_ids(names).tolist() == list(range(len(names)))
     config = {k: v for k, v in checkpoint.config.items() if not k.startswith(("DATASETS", "OUT"))}
-    metadata = checkpoint.metadata | {"objects": names}
+    metadata = checkpoint.metadata | {"objects": names, "rivals": RIVALS}
     Checkpoint(config, {}, metadata, own.model.state_dict(), checkpoint.step).save(out)
     print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")
 

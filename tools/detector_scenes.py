@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import Generator
 
 from sgg import SceneGraph, Vocabulary
-from sgg.core.boxes import pairwise_iou
+from sgg.core.boxes import area, intersection, pairwise_iou
 from sgg.core.vocabulary import lookup
 
 # The COCO classes that a Visual Genome class stands in for, if not one of its own name.
@@ -45,6 +45,11 @@ TIE_IN_SHIRT = np.array([0.42, 0.08, 0.58, 0.8])
 SAME_OBJECT_IOU = 0.6
 # Between two whole objects these say nothing, or describe a part ("train has car").
 IDLE = ("for", "has", "of", "with")
+# Annotators name a few of the things on a table, and Visual Genome has no cutlery.
+TABLEWARE = (
+    *("bottle", "bowl", "cup", "wine glass", "fork", "knife", "spoon", "vase"),
+    *("apple", "cake", "donut", "hot dog", "orange", "pizza", "sandwich"),
+)
 NEAR = 1.5  # between the middles of two boxes' lower edges, in their diagonals
 
 
@@ -106,6 +111,26 @@ def with_strangers(graph: SceneGraph, random: Generator) -> SceneGraph:
     is_double = (pairwise_iou(boxes, graph.boxes) > 0.4).any(axis=1)
     kept = ((centres > 0) & (centres < size)).all(axis=1) & ~is_double
     return _extended(graph, boxes[kept], labels[kept], np.empty((0, 3), dtype=int))
+
+
+def with_laid_tables(graph: SceneGraph, random: Generator) -> SceneGraph:
+    """More tableware, and whatever of it lies unrelated within a table's box is "on" it."""
+    tableware = [label for label in lookup(TABLEWARE, graph.vocabulary.objects) if label >= 0]
+    tables = np.flatnonzero(np.isin(graph.label_names(), "dining table"))
+    for table in graph.boxes[tables]:
+        count, size = random.integers(4), table[2:] - table[:2]
+        sides = size * random.uniform(0.06, 0.3, (count, 2))
+        corners = table[:2] + (size - sides) * random.random((count, 2)) * [1, 0.8]
+        boxes, labels = np.hstack([corners, corners + sides]), random.choice(tableware, count)
+        graph = _extended(graph, boxes, labels, np.empty((0, 3)))
+    is_free = np.isin(graph.labels, tableware)
+    is_free[graph.relations[:, :2]] = False
+    shared = intersection(graph.boxes[:, None], graph.boxes[tables])
+    rows, under = np.nonzero((shared > 0.9 * area(graph.boxes)[:, None]) & is_free[:, None])
+    on = np.full(len(rows), graph.vocabulary.predicates.index("on"))
+    return _extended(
+        graph, np.empty((0, 4)), np.empty(0), np.column_stack([rows, tables[under], on])
+    )
 
 
 def with_neighbours(graph: SceneGraph) -> SceneGraph:

@@ -1,6 +1,7 @@
 """V-COCO's person-verb-object boxes, as `instances_vcoco_*.json` lists them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 
@@ -46,7 +47,7 @@ def read(document: Document, split: str | None) -> GraphSet:
         for index, piece in enumerate(document.field("annotations", list[msgspec.Raw])):
             place = f"{document.path}, annotation {index}"
             image: _Image = decode(piece, _Image, place)
-            columns = image.boxes_h, image.boxes_o, image.actions, image.objects
+            columns: list[list[Any]] = [image.boxes_h, image.boxes_o, image.actions, image.objects]
             if len(set(map(len, columns))) > 1:
                 raise InputError(f"{place}: its boxes, actions and objects differ in number")
             record = GraphRecord(image.file_name, photos.locate(image.file_name))

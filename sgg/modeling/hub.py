@@ -1,7 +1,7 @@
 """Models from the Hugging Face hub: fetched once, then opened with no network and no code."""
 
+import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,7 @@ def import_transformers() -> Any:
 def model_folder(name: str, needed: Sequence[str]) -> Path:
     """The folder `name`, or where the hub's model of that name lies with its `needed` files."""
     import_transformers()
-    from huggingface_hub import errors, snapshot_download
+    from huggingface_hub import errors, snapshot_download, try_to_load_from_cache, utils
 
     def is_whole(folder: Path) -> bool:
         has_weights = any(any(folder.glob(pattern)) for pattern in WEIGHTS)
@@ -42,12 +42,16 @@ def model_folder(name: str, needed: Sequence[str]) -> Path:
     if is_whole(by_hand := Path(torch.hub.get_dir(), name)):
         return by_hand
     try:
-        for is_offline, weights in (True, WEIGHTS[0]), (False, WEIGHTS[0]), (False, WEIGHTS[1]):
-            wanted = [*SETTINGS, weights]
-            with suppress(*[OSError] * is_offline):
-                folder = snapshot_download(name, allow_patterns=wanted, local_files_only=is_offline)
-                if is_whole(Path(folder)):
-                    return Path(folder)
+        cached = try_to_load_from_cache(name, "config.json")
+        if isinstance(cached, str) and is_whole(Path(cached).parent):
+            return Path(cached).parent
+        if sys.stderr.isatty():
+            utils.enable_progress_bars()
+        for weights in WEIGHTS:
+            if is_whole(
+                folder := Path(snapshot_download(name, allow_patterns=[*SETTINGS, weights]))
+            ):
+                return folder
     except (errors.HFValidationError, errors.RepositoryNotFoundError) as error:
         raise InputError(f"{name}: no such folder, nor a public model on huggingface.co") from error
     except Exception as error:  # the hub's client and its HTTP library share no base class

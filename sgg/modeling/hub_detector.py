@@ -19,7 +19,7 @@ NMS_THRESHOLD = 0.6
 LARGEST_SIDE = 2000  # no detector looks at more, and Pillow shrinks faster than they do
 MAX_ASPECT = 8
 # DETR is sure of far more than it gets right, and its own 800 pixels cost over twice as much.
-DETR_MIN_SCORE, DETR_SIZE = 0.85, {"shortest_edge": 544, "longest_edge": 900}
+DETR_MIN_SCORE, DETR_SIZE = 0.9, {"shortest_edge": 544, "longest_edge": 900}
 
 
 class HubDetector:
@@ -99,4 +99,4 @@ def _lower_precision(backbone: nn.Module, device: torch.device) -> None:
     for module in backbone.modules():
         if isinstance(module, nn.Conv2d):
             module.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    backbone.forward = mixed  # type: ignore[method-assign]
+    backbone.forward = mixed

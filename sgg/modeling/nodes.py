@@ -145,6 +145,11 @@ class Result(NamedTuple):
     relation_scores: Tensor
     masks: Tensor | None = None  # [n, side, side] probabilities, each spanning its box
 
+    def rescored(self, factors: Tensor) -> "Result":
+        """With each relation's score multiplied by its factor, and the best still first."""
+        scores, order = (self.relation_scores * factors).sort(descending=True, stable=True)
+        return self._replace(relations=self.relations[order], relation_scores=scores)
+
 
 class Prediction(NamedTuple):
     labels: Tensor  # [b, n]

@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 
 def initialise(detector: Detector, weights: str, use_hub: bool) -> None:
     if weights:
-        _load_matching(detector, weights, _read_weights(_local_copy(weights)))
+        advice = 'instead, or pass MODEL.WEIGHTS "" to start from random weights'
+        _load_matching(detector, weights, _read_weights(_local_copy(weights, advice)))
         return
     for module in detector.modules():
         if isinstance(module, TimmBackbone) and use_hub:
@@ -35,14 +36,14 @@ def initialise(detector: Detector, weights: str, use_hub: bool) -> None:
 
 def load_trained(detector: Detector, weights: str) -> None:
     """As `initialise`, for a detector that will not be trained: no layer may stay random."""
-    stored = _read_weights(_local_copy(weights))
+    stored = _read_weights(_local_copy(weights, "as MODEL.WEIGHTS in a config of your own"))
     for name, layer in detector.rcnn.named_parameters():
         if layer.dim() > 1 and (name not in stored or stored[name].shape != layer.shape):
             raise InputError(f"{weights}: not this detector, trained: no {name} of its shape")
     _load_matching(detector, weights, stored)
 
 
-def _local_copy(weights: str) -> Path:
+def _local_copy(weights: str, advice: str) -> Path:
     url = weights.replace(Detectron2Handler.PREFIX, Detectron2Handler.S3_DETECTRON2_PREFIX)
     if not url.startswith(("http://", "https://")):
         return Path(weights).expanduser()
@@ -56,7 +57,7 @@ def _local_copy(weights: str) -> Path:
         except OSError as error:
             raise InputError(
                 f"MODEL.WEIGHTS: cannot download {url} ({error}); fetch it yourself and give its "
-                'path, or pass MODEL.WEIGHTS "" to start from random weights'
+                f"path {advice}"
             ) from error
     return path
 

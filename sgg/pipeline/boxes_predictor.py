@@ -14,6 +14,7 @@ from sgg.core.vocabulary import lookup
 from sgg.modeling.boxes_model import BoxesModel
 from sgg.modeling.nodes import Nodes, Result
 from sgg.modeling.relation_stage import build_relations
+from sgg.modeling.rivals import Rivals
 from sgg.modeling.text_labels import spoken
 from sgg.pipeline.box_samples import given_nodes
 from sgg.pipeline.priors import Priors
@@ -41,6 +42,7 @@ class BoxesPredictor:
             raise InputError(f"{checkpoint.path}: its config makes no model: {error}") from error
         checkpoint.restore(self.model)
         self.model.to(device).eval()
+        self.rivals = Rivals(checkpoint.metadata.get("rivals", {}), self.vocabulary.predicates)
         self.classes = len(self.vocabulary.objects)
         self._ids = {spoken(name): label for label, name in enumerate(self.vocabulary.objects)}
 
@@ -59,7 +61,7 @@ class BoxesPredictor:
     def relate(self, objects: SceneGraph, labels: np.ndarray, photo: object = None) -> Result:
         nodes = given_nodes(objects, labels, self.classes).to(self.model.device)
         scored = _ScoredNodes(**vars(nodes), scores=nodes.boxes.new_tensor(objects.scores[None]))
-        return self.model.relations.predict(scored).per_image([nodes])[0]
+        return self.rivals(self.model.relations.predict(scored).per_image([nodes])[0])
 
 
 def _nested(settings: Mapping[str, Any]) -> Any:

@@ -68,7 +68,7 @@ def _can_be_written(path: str) -> bool:
 
 def blank_graphs(photos: list[str], folder: Path) -> GraphSet:
     """A graph without objects for each photo, as a file in `folder` would name it."""
-    blank = SceneGraph(Vocabulary(), *[np.empty(0)] * 3, folder=folder)
+    blank = SceneGraph(Vocabulary(), np.empty(0), np.empty(0), np.empty(0), folder=folder)
     names = text_column(os.path.relpath(photo, folder) for photo in photos)
     return replace(GraphSet.of([blank]).take(np.zeros(len(photos), int)), ids=names, images=names)
 

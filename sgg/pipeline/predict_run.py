@@ -2,6 +2,7 @@
 
 import gc
 import hashlib
+import shutil
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -128,13 +129,18 @@ class PredictRun:
     def _locked(self) -> Iterator[None]:
         if self.out.exists() and not self.out.is_dir():
             raise InputError(f"{self.out}: is not a folder")
+        is_new = not self.out.exists()
         self.out.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.out / ".lock").acquire(timeout=0)
         except Timeout as error:
             raise InputError(f"{self.out}: another run is writing here") from error
         with lock:
-            yield
+            try:
+                yield
+            finally:
+                if is_new and [path.name for path in self.out.iterdir()] == [".lock"]:
+                    shutil.rmtree(self.out, ignore_errors=True)
 
     def _notes(self) -> list[str]:
         notes = []

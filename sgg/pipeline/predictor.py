@@ -79,8 +79,8 @@ class Predictor:
     def __call__(self, photo: Photo | None = None, boxes: SceneGraph | None = None) -> SceneGraph:
         """`photo` is a path, a PIL image or an RGB array. `boxes` stands in for the detector."""
         if boxes is not None:
-            require_usable_boxes(validate(GraphSet.of([boxes], "boxes")))
-            if photo is None and self.reads_pixels:
+            require_usable_boxes(given := validate(GraphSet.of([boxes], "boxes")))
+            if photo is None and (self.reads_pixels or (not boxes.width and given.has_photo(0))):
                 photo = load_photo(boxes)
         elif photo is None:
             raise InputError("give a photo, or a graph as `boxes`")

@@ -23,6 +23,7 @@ from sgg.pipeline.results import result_graph
 from sgg.pipeline.samples import make_sample
 from sgg.training.checkpoint import Checkpoint
 
+warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources")  # Detectron2's
 COCO = Vocabulary(tuple(kind["name"] for kind in COCO_CATEGORIES if kind["isthing"]))
 
 
@@ -56,7 +57,7 @@ class RCNNPredictor:
         return cls(cfg, model, COCO)
 
     def __call__(self, photo: Image.Image) -> SceneGraph:
-        nothing = SceneGraph(self.vocabulary, *[np.empty(0)] * 3)
+        nothing = SceneGraph(self.vocabulary, np.empty(0), np.empty(0), np.empty(0))
         sample, result = self._run("sgdet", nothing, photo)
         return result_graph("sgdet", result, nothing, sample, photo.size)
 
@@ -66,9 +67,7 @@ class RCNNPredictor:
     def relate(self, objects: SceneGraph, labels: np.ndarray, photo: Image.Image | None) -> Result:
         assert photo is not None
         result = self._run("predcls", replace(objects, labels=labels), photo)[1]
-        sureness = torch.from_numpy(objects.scores)[result.relations[:, :2]].prod(dim=1)
-        scores, order = (result.relation_scores * sureness).sort(descending=True, stable=True)
-        return result._replace(relations=result.relations[order], relation_scores=scores)
+        return result.rescored(torch.from_numpy(objects.scores)[result.relations[:, :2]].prod(1))
 
     def _run(self, task: str, objects: SceneGraph, photo: Image.Image) -> tuple[Sample, Result]:
         sides = self.cfg.INPUT.MIN_SIZE_TEST, self.cfg.INPUT.MAX_SIZE_TEST
@@ -84,8 +83,8 @@ def _adapted(cfg: CfgNode, device: torch.device, min_score: float | None) -> Cfg
 
 
 def _zoo_weights(name: str) -> str:
-    with warnings.catch_warnings(action="ignore"):  # about pkg_resources
-        from detectron2.model_zoo import get_checkpoint_url
+    from detectron2.model_zoo import get_checkpoint_url
+
     try:
         return get_checkpoint_url(name)
     except RuntimeError as error:
