@@ -42,7 +42,6 @@ MODEL:
   RELATION:
     DIM: 128
     PIXEL_DROPOUT: 0.5
-    CHIRAL: True
     CACHE_DIR: cache
 INPUT:
   FORMAT: RGB

@@ -116,12 +116,13 @@ def test_mirrored_predicates_can_be_stated():
         mirror_ids(names, ["port off", "on"])
 
 
-def test_logit_adjustment_changes_the_predicate_but_not_the_pairs_total():
+@pytest.mark.parametrize(("cap", "second"), [(1, 0.4 * 2 / 3), (0.225, 0.4 * 3 / 4)])
+def test_logit_adjustment_reorders_predicates_and_keeps_the_best_score(cap, second):
     inputs = torch.tensor([[[0.4, 0.2]]]), torch.ones(1, 1), torch.tensor([[[0, 1]]])
-    ranking = Ranking(torch.tensor([0.9, 0.1]), logit_adjustment=0.5)
+    ranking = Ranking(torch.tensor([0.9, 0.1]), logit_adjustment=0.5, prior_cap=cap)
     relations, scores = ranking(*inputs, torch.tensor([[True]]))
-    assert relations[0, :2, 2].tolist() == [1, 0]  # the rarer gains a factor of 3
-    assert scores[0, :2].tolist() == pytest.approx([0.36, 0.24])
+    assert relations[0, :2, 2].tolist() == ([1, 0] if cap == 1 else [0, 1])  # gains of 3 and 1.5
+    assert scores[0, :2].tolist() == pytest.approx([0.4, second])
 
 
 def test_the_frequency_stage_scores_by_the_table_and_the_objects_alone():

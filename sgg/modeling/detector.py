@@ -77,10 +77,12 @@ class Detector(nn.Module):
         """What each image shows and, in training, the detector's losses."""
         batch: ImageList = self.rcnn.preprocess_image([{"image": image} for image in images])
         features = self.rcnn.backbone(batch.tensor.contiguous(memory_format=torch.channels_last))
-        # Detectron2's poolers round the boxes to the features' type, which bfloat16 would ruin.
-        features = {name: level.float() for name, level in features.items()}
         proposals, losses = self.rcnn.proposal_generator(batch, features, truth)
-        features = {name: features[name].contiguous() for name in self.rcnn.roi_heads.in_features}
+        # Detectron2's poolers round the boxes to the features' type, which bfloat16 would ruin.
+        features = {
+            name: features[name].to(torch.float32, memory_format=torch.contiguous_format)
+            for name in self.rcnn.roi_heads.in_features
+        }
         if self.training:
             losses |= self.rcnn.roi_heads(batch, features, proposals, truth)[1]
         seen = []

@@ -14,25 +14,34 @@ if TYPE_CHECKING:
 class Ranking(nn.Module):
     prior: Tensor
 
-    def __init__(self, prior: Tensor, logit_adjustment: float = 0.0, triplets: int = 100) -> None:
+    def __init__(
+        self,
+        prior: Tensor,
+        logit_adjustment: float = 0.0,
+        prior_cap: float = 1.0,
+        triplets: int = 100,
+    ) -> None:
         super().__init__()
         self.register_buffer("prior", prior, persistent=False)
-        self.logit_adjustment, self.triplets = logit_adjustment, triplets
+        self.logit_adjustment, self.prior_cap, self.triplets = logit_adjustment, prior_cap, triplets
 
     @classmethod
     def from_config(cls, cfg: "CfgNode", prior: Tensor) -> "Ranking":
-        return cls(prior, cfg.TEST.LOGIT_ADJUSTMENT, cfg.TEST.TRIPLETS_PER_IMAGE)
+        return cls(
+            prior, cfg.TEST.LOGIT_ADJUSTMENT, cfg.TEST.PRIOR_CAP, cfg.TEST.TRIPLETS_PER_IMAGE
+        )
 
     def forward(
         self, probabilities: Tensor, pair_scores: Tensor, pairs: Tensor, valid: Tensor
     ) -> tuple[Tensor, Tensor]:
         """`probabilities` is [b, k, p], without "no relation". The result is `best_triplets`'."""
+        scores = pair_scores[..., None] * probabilities * valid[..., None]
         if self.logit_adjustment:
-            # Only the choice of predicate is adjusted, not whether the pair is related at all.
-            adjusted = probabilities / self.prior**self.logit_adjustment
-            pair_scores = pair_scores * probabilities.sum(-1) / adjusted.sum(-1).clamp(min=1e-30)
-            probabilities = adjusted
-        scores = (pair_scores[..., None] * probabilities).masked_fill(~valid[..., None], -1)
+            adjusted = scores / self.prior.clamp(max=self.prior_cap) ** self.logit_adjustment
+            # An image's best score stays as it was, so that thresholds keep their meaning.
+            best, best_adjusted = (x.amax(dim=(1, 2), keepdim=True) for x in (scores, adjusted))
+            scores = adjusted * (best / best_adjusted.clamp(min=1e-30))
+        scores = scores.masked_fill(~valid[..., None], -1)
         return best_triplets(scores, pairs, self.triplets)
 
 

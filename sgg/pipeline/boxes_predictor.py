@@ -1,9 +1,7 @@
 """A boxes-only checkpoint, opened and applied without Detectron2."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +15,7 @@ from sgg.modeling.relation_stage import build_relations
 from sgg.modeling.rivals import Rivals
 from sgg.modeling.text_labels import spoken
 from sgg.pipeline.box_samples import given_nodes
+from sgg.pipeline.defaults import DEFAULTS, fill
 from sgg.pipeline.priors import Priors
 from sgg.training.checkpoint import Checkpoint
 
@@ -36,7 +35,7 @@ class BoxesPredictor:
         priors = Priors.stored_in(checkpoint)
         self.vocabulary = priors.vocabulary
         try:
-            cfg = _nested(checkpoint.config)
+            cfg = fill(SimpleNamespace(), DEFAULTS | checkpoint.config, SimpleNamespace)
             self.model = BoxesModel(build_relations(cfg, self.vocabulary, priors.triplet_counts))
         except (AttributeError, LookupError, TypeError, RuntimeError) as error:
             raise InputError(f"{checkpoint.path}: its config makes no model: {error}") from error
@@ -62,15 +61,3 @@ class BoxesPredictor:
         nodes = given_nodes(objects, labels, self.classes).to(self.model.device)
         scored = _ScoredNodes(**vars(nodes), scores=nodes.boxes.new_tensor(objects.scores[None]))
         return self.rivals(self.model.relations.predict(scored).per_image([nodes])[0])
-
-
-def _nested(settings: Mapping[str, Any]) -> Any:
-    """Dotted keys as attributes, which is all that `from_config` asks of a config."""
-    root = SimpleNamespace()
-    for key, value in settings.items():
-        *sections, leaf = key.split(".")
-        node = root
-        for section in sections:
-            node = vars(node).setdefault(section, SimpleNamespace())
-        setattr(node, leaf, value)
-    return root

@@ -1,4 +1,4 @@
-"""The config keys of the scene-graph models. docs/configuration.md explains each."""
+"""A scene-graph config: reading it, checking it, and matching it to a checkpoint."""
 
 from collections.abc import Sequence
 from math import inf
@@ -10,6 +10,7 @@ from detectron2.config import CfgNode
 from sgg.core import InputError
 from sgg.modeling.heads import RELATION_HEADS
 from sgg.modeling.repn import OVERLAPS
+from sgg.pipeline.defaults import DEFAULTS, UNSTATED_IN_VERSION_1, fill
 from sgg.training.checkpoint import VERSION, Checkpoint
 from sgg.training.config import (
     TRAINING_RULES,
@@ -35,19 +36,6 @@ FREE_KEYS = (
     "MODEL.REPN.TOP_K",
     "MODEL.REPN.NMS_OVERLAP",
 )
-# What checkpoints of format version 1 were trained with, though they do not say so.
-UNSTATED_IN_VERSION_1 = {
-    "INPUT.COLOR_JITTER": 0.0,
-    "INPUT.WINDOW": [0, 0],
-    "MODEL.RELATION.CHIRAL": False,
-    "MODEL.RELATION.FREQUENCY_ONLY": False,
-    "MODEL.RELATION.FREQUENCY_TRUST": 1.0,
-    "MODEL.RELATION.MIRRORED": [],
-    "MODEL.RELATION.TEXT.ENCODER": "",
-    "MODEL.REPN.ENABLED": True,
-    "MODEL.ROI_HEADS.BOX_VOTING_TEST": 0.0,
-    "MODEL.ROI_HEADS.SOFT_NMS_TEST": 0.0,
-}
 # Parts that are indexed by class could not serve a new name.
 OPEN_VOCABULARY_RULES: dict[str, Sequence[Any]] = {
     "MODEL.TRAINING": ["boxes"],
@@ -59,52 +47,7 @@ FREE_ENDINGS = ("_TEST", "_TRAIN", "NMS_THRESH", "BATCH_SIZE_PER_IMAGE", "LOSS_W
 
 
 def add_scene_graph_config(cfg: CfgNode) -> None:
-    cfg.DATASETS.VAL = ()
-    cfg.INPUT.WINDOW = (0, 0)
-    cfg.INPUT.COLOR_JITTER = 0.0
-    cfg.INPUT.BOX_JITTER = 0.0
-    cfg.MODEL.ROI_HEADS.SOFT_NMS_TEST = 0.0
-    cfg.MODEL.ROI_HEADS.BOX_VOTING_TEST = 0.0
-    cfg.MODEL.TRAINING = "joint"
-    cfg.MODEL.DETECTOR_CONFIG = ""
-    cfg.MODEL.TIMM = CfgNode(
-        {"NAME": "resnet18.a1_in1k", "PRETRAINED": True, "OUT_FEATURES": ["res3", "res4", "res5"]}
-    )
-    cfg.MODEL.RELATION = CfgNode(
-        {
-            "ALGORITHM": "sg_grcnn",
-            "DIM": 256,
-            "LABEL_DIM": 64,
-            "DROPOUT": 0.1,
-            "USE_PIXELS": True,
-            "PIXEL_DROPOUT": 0.0,
-            "FREQUENCY_BIAS": True,
-            "FREQUENCY_TRUST": 1.0,
-            "FREQUENCY_ONLY": False,
-            "CHIRAL": False,
-            "MIRRORED": (),
-            "CACHE_DIR": "",
-            "TEXT": {"ENCODER": "", "DIM": 384, "NOISE": 0.5},
-        }
-    )
-    cfg.MODEL.REPN = CfgNode(
-        {
-            "ENABLED": True,
-            "DIM": 64,
-            "GEOMETRY": True,
-            "TOP_K": 256,
-            "NMS_THRESH": 0.7,
-            "NMS_OVERLAP": "ends",
-        }
-    )
-    cfg.MODEL.AGCN = CfgNode({"ATTENTION": True, "FEATURE_LAYERS": 2, "SCORE_LAYERS": 2})
-    cfg.SOLVER.RELATIONS = CfgNode({"STEP_FACTOR": 1.0, "IMS_PER_BATCH": 0, "BASE_LR": 0.0})
-    cfg.TEST.DETECTIONS_PER_IMAGE = 64
-    cfg.TEST.TRIPLETS_PER_IMAGE = 100
-    cfg.TEST.RELATEDNESS_POWER = 0.0
-    cfg.TEST.LOGIT_ADJUSTMENT = 0.0
-    cfg.TEST.IMS_PER_BATCH = 4
-    cfg.TEST.MIXED_PRECISION = True
+    fill(cfg, DEFAULTS, CfgNode)
 
 
 def _rules() -> dict[str, Sequence[Any]]:
@@ -132,6 +75,7 @@ def _rules() -> dict[str, Sequence[Any]]:
         "MODEL.RELATION.TEXT.NOISE": (0, inf),
         "MODEL.ROI_HEADS.BOX_VOTING_TEST": (0, 0.99),
         "TEST.LOGIT_ADJUSTMENT": (0, 2),
+        "TEST.PRIOR_CAP": (1e-6, 1),
         "MODEL.TRAINING": ["detector", "relations", "stepwise", "joint", "boxes"],
         "MODEL.RELATION.ALGORITHM": list(RELATION_HEADS),
         "MODEL.REPN.NMS_OVERLAP": list(OVERLAPS),
