@@ -9,7 +9,9 @@ from sgg.core import Extras, SceneGraph
 from sgg.mrf.selection import select
 
 
-def default_rows(graph: SceneGraph, price: float = 0, **limits: Any) -> tuple[np.ndarray, np.ndarray]:
+def default_rows(
+    graph: SceneGraph, price: float = 0, **limits: Any
+) -> tuple[np.ndarray, np.ndarray]:
     """The rows of the objects and of the relations. The other arguments are `select`'s."""
 
     def numbered(count: int) -> dict[int, dict[str, int]]:
