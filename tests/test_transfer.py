@@ -85,6 +85,7 @@ def test_keypoints_move_and_the_unmatchable_are_dropped(transfer, tmp_path):
     ]
     assert Image.open("out/a.warp.jpg").height == 420
     assert "0 of 3" in succeeds(*transfer("points.csv", "--min-matchability", 0))
+    assert "wheel" not in (tmp_path / "out/earlier/1/a.keypoints.csv").read_text()
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "P", "I;16", "RGB", "RGBA"])
@@ -104,6 +105,11 @@ def test_a_mask_moves_and_keeps_its_labels(transfer, mode):
         np.asarray(carried.convert("L"))
         == np.maximum(expected, 255 * (expected > 0) * (mode == "1"))
     ).all()
+
+
+def test_labels_that_a_png_cannot_hold_are_refused(transfer):
+    Image.fromarray(np.full((80, 160), 70_000, np.int32)).save("mask.tif")
+    assert "from 0 to 65535" in refused(*transfer("mask.tif"))
 
 
 def test_a_scene_graph_moves_with_its_relations_and_masks(transfer, tmp_path):

@@ -22,7 +22,7 @@ def parse(arguments: list[str]) -> Namespace:
         "--min-matchability",
         type=float,
         metavar="P",
-        help="drop what is less likely to show in the target (default: 0.2; 0 keeps all)",
+        help="drop what is less likely to show in the target (default: 0.1; 0 keeps all)",
     )
     add("--mirrored", action="store_true", help="the targets face the other way than the photo")
     add("--device", default="auto", help="auto, cpu, cuda or cuda:N")
@@ -37,10 +37,12 @@ def run(options: Namespace) -> None:
     from sgg.correspondence import Transfer
     from sgg.correspondence.batch import TransferJob
     from sgg.correspondence.warp import MIN_MATCHABILITY
+    from sgg.training.progress import logging_to
 
     job = TransferJob(options.photo, options.annotation, options.targets, options.out)
     least = MIN_MATCHABILITY if options.min_matchability is None else options.min_matchability
-    kept = job.run(Transfer.load(options.weights, options.device), least, options.mirrored)
+    with logging_to(None):
+        kept = job.run(Transfer.load(options.weights, options.device), least, options.mirrored)
     print(
         f"{options.out}: {counted(len(job.given), job.given.noun)} carried to "
         f"{counted(len(kept), 'photo')}; dropped as not matchable: "

@@ -2,6 +2,7 @@
 
 from pathlib import Path, PurePosixPath
 
+import numpy as np
 from PIL import Image, ImageOps
 
 from sgg.core import InputError
@@ -12,7 +13,7 @@ from sgg.correspondence.annotations import Annotation, Mask, Parts, Points
 from sgg.formats import photos, read_graphs
 
 MASK_SUFFIXES = (".png", ".bmp", ".tif", ".tiff", ".gif")
-LABEL_MODES = ("1", "L", "P", "I", "I;16", "RGB")
+LABEL_MODES = ("1", "L", "P", "RGB")
 
 
 def read_annotation(path: Path, photo: Path, size: tuple[int, int]) -> Annotation:
@@ -38,7 +39,12 @@ def _read_mask(path: Path, size: tuple[int, int]) -> Mask:
     _require_size(path, load_image(path).size, size)  # which also refuses a damaged file
     with Image.open(path) as stored:
         image = ImageOps.exif_transpose(stored)
-    if image.mode not in LABEL_MODES:
+    if image.mode.startswith(("I", "F")):
+        labels = np.asarray(image)
+        if (labels != labels.clip(0, 2**16 - 1).round()).any():
+            raise InputError(f"{path}: a mask's labels must be whole numbers from 0 to 65535")
+        image = Image.fromarray(labels.astype(np.uint16))
+    elif image.mode not in LABEL_MODES:
         opacity = image.convert("RGBA").getchannel("A")
         # A paint program's layer: what is painted is the mask, be the paint black.
         is_layer = opacity.getextrema() != (255, 255)

@@ -12,8 +12,10 @@ from sgg.correspondence.sources import list_files
 from sgg.correspondence.transfer import Transfer
 from sgg.formats import write_graphs
 from sgg.formats.photos import SUFFIXES
+from sgg.training.run_folder import RunFolder
 
 GRAPHS = "graphs.jsonl"
+ENDINGS = {Points: ".keypoints.csv", Mask: ".mask.png"}
 
 
 class TransferJob:
@@ -33,6 +35,7 @@ class TransferJob:
     def run(self, transfer: Transfer, least: float, mirrored: bool) -> list[int]:
         """How many keypoints, labels or objects each target received."""
         source, drawn = transfer.encode(self.source, mirrored), self.given.draw(self.source)
+        RunFolder(self.out).set_aside(self._annotation_files())  # they may have been corrected
         graphs, kept = [], []
         for name, path in self.targets.items():
             photo = load_image(path)
@@ -42,9 +45,9 @@ class TransferJob:
             kept.append(len(carried))
             match carried:
                 case Points(keypoints, matchability):
-                    write_keypoints(self.out / f"{name}.keypoints.csv", keypoints, matchability)
+                    write_keypoints(self.out / (name + ENDINGS[Points]), keypoints, matchability)
                 case Mask(image):
-                    with atomic_file(self.out / f"{name}.mask.png") as file:
+                    with atomic_file(self.out / (name + ENDINGS[Mask])) as file:
                         image.save(file, "PNG")
                 case Parts():
                     graphs.append(carried.located_at(path))
@@ -54,6 +57,11 @@ class TransferJob:
         if graphs:
             write_graphs(self.out / GRAPHS, graphs)
         return kept
+
+    def _annotation_files(self) -> list[Path]:
+        if isinstance(self.given, Parts):
+            return [self.out / GRAPHS]
+        return [self.out / (name + ENDINGS[type(self.given)]) for name in self.targets]
 
 
 def _with_names(paths: list[Path]) -> dict[str, Path]:

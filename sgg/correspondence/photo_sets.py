@@ -17,7 +17,7 @@ from sgg.correspondence.sources import list_files
 from sgg.formats import photos
 
 KEPT_SIDE = 512  # pixels of the longer side; no network here looks closer
-MAX_PHOTOS, MAX_SCORED, MAX_MESHES = 10_000, 500, 200
+MAX_PHOTOS, MAX_SCORED, MAX_MESHES = 5_000, 200, 200
 
 
 @dataclass

@@ -17,7 +17,7 @@ from sgg.correspondence.render import render
 
 AZIMUTHS = range(0, 360, 12)
 SCALES = 2 ** (np.arange(-1, 9) / 6)  # the photo's longer side, in windows
-MARGIN = np.array([2, 5])  # cells by which a window may overhang the photo, in x and y
+MARGINS = (2, 5)  # cells by which a window may overhang the photo's longer and shorter side
 # In standard deviations of a template's score: photos show their object large and near the middle.
 SIZE_PRIOR, CENTRE_PRIOR = 2.0, 10.0
 MAX_PHOTOS_FOR_STATISTICS = 200
@@ -71,13 +71,13 @@ class _Search:
         self.filters = self.whitening.templates(self.features.mean(dim=1), self.masks)
 
     def best_of_each_side(self, photo: Image.Image) -> list[Pose]:
-        windows, placements = [], []
+        windows, placements, margin = [], [], _margin(photo)
         for level in _pyramid(photo):
-            padded = F.pad(level - self.whitening.mean, MARGIN.repeat(2).tolist())
+            padded = F.pad(level - self.whitening.mean, margin.repeat(2).tolist())
             windows.append(F.unfold(padded[None], WINDOW)[0])
             cells = np.array(level.shape[:0:-1])
-            columns, rows = cells + 2 * MARGIN - WINDOW + 1
-            corners = np.mgrid[:rows, :columns][::-1].reshape(2, -1).T - MARGIN
+            columns, rows = cells + 2 * margin - WINDOW + 1
+            corners = np.mgrid[:rows, :columns][::-1].reshape(2, -1).T - margin
             in_cells = np.hstack([np.full_like(corners, WINDOW), corners])
             placements.append(in_cells / np.tile(cells, 2))
         seen, (size, corner) = torch.cat(windows, dim=1), np.hsplit(np.vstack(placements), 2)
@@ -115,11 +115,15 @@ def _describe(meshes: list[Mesh], matrix: np.ndarray) -> tuple[Tensor, Tensor]:
     return hog(torch.from_numpy(np.stack(pictures))), F.max_pool2d(covered[None].float(), CELL)
 
 
+def _margin(photo: Image.Image) -> np.ndarray:
+    return np.array(MARGINS if photo.width >= photo.height else MARGINS[::-1])
+
+
 def _pyramid(photo: Image.Image) -> list[Tensor]:
     levels = []
     for scale in SCALES:
         cells = np.round(np.array(photo.size) * WINDOW * scale / max(photo.size))
-        width, height = np.maximum(cells, WINDOW - 2 * MARGIN).astype(int) * CELL
+        width, height = np.maximum(cells, WINDOW - 2 * _margin(photo)).astype(int) * CELL
         pixels = np.asarray(photo.resize((width, height)), np.float32) / 255
         levels.append(hog(torch.from_numpy(pixels)[None])[0])
     return levels

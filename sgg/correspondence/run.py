@@ -121,19 +121,14 @@ class _Training:
             short.SOLVER.MAX_ITER = max(steps, self.imitated.step if self.imitated else 0)
             stages.append(self._trainer(short, self.inner, self.imitated))
         stages.append(self._trainer(cfg, folder, self.resumed))
-        with folder.locked() if distributed.is_main() else nullcontext():
-            distributed.barrier()  # every process has read what the next line may move
+        with folder.training(self._prepare_folder):
+            self._describe()
+            for stage in stages:
+                stage.folder.create()
+                stage.train()
+            logger.info("The model is %s", folder.final)
             if distributed.is_main():
-                self._prepare_folder()
-            distributed.barrier()
-            with folder.logging():
-                self._describe()
-                for stage in stages:
-                    stage.folder.create()
-                    stage.train()
-                logger.info("The model is %s", folder.final)
-                if distributed.is_main():
-                    self._test()
+                self._test()
 
     def _trainer(self, cfg: CfgNode, folder: RunFolder, resumed: Checkpoint | None) -> Trainer:
         metadata = {"network": self.network.metadata()}
@@ -183,7 +178,8 @@ class _Training:
         )
         if start := self.resumed or self.imitated:
             logger.info("Resuming from %s", start.path)
-        if self.test and (seen := sum(photo in photos for photo in self.test.photos)):
+        known = {hash(photo.tobytes()) for photo in photos}
+        if self.test and (seen := sum(hash(one.tobytes()) in known for one in self.test.photos)):
             logger.info("Also among the training photos: %s", counted(seen, "test photo"))
 
     def _test(self) -> None:

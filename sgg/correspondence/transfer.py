@@ -1,6 +1,5 @@
 """Applying a trained flow network to photos."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from torch import Tensor
 
 from sgg.core import InputError
 from sgg.core.files import StrPath
-from sgg.core.images import _as_rgb, load_image
+from sgg.core.images import as_photo
 from sgg.correspondence.flow import SIZE
 from sgg.correspondence.models import restore_network
 from sgg.correspondence.network import FlowNetwork
@@ -49,7 +48,7 @@ class Transfer:
         """`mirrored` is for an object that faces the other way; results stay in its own pixels."""
         if isinstance(photo, Encoded):
             return photo
-        image = _as_image(photo)
+        image = as_photo(photo)
         square = image.resize((self.network.input_size,) * 2)
         pixels = torch.from_numpy(np.array(ImageOps.mirror(square) if mirrored else square))
         return Encoded(self.network.encode(pixels[None]), image.size, mirrored)
@@ -76,17 +75,3 @@ class Transfer:
         except (TypeError, ValueError) as error:
             raise InputError(f"xy must be finite numbers of shape (n, 2): {error}") from error
         return self.warp(source, target).points(places.reshape(-1, 2))
-
-
-def _as_image(photo: StrPath | Image.Image | np.ndarray) -> Image.Image:
-    if isinstance(photo, str | os.PathLike):
-        return load_image(Path(photo))
-    if isinstance(photo, Image.Image):
-        return _as_rgb(ImageOps.exif_transpose(photo))
-    array = np.asarray(photo)
-    if array.dtype != np.uint8 or array.shape[2:] != (3,) or not array.size:
-        raise InputError(
-            f"a photo's array must be uint8 of shape (height, width, 3), "
-            f"not {array.dtype} of shape {array.shape}"
-        )
-    return Image.fromarray(array)

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import map_coordinates
 
-MIN_MATCHABILITY = 0.2  # below this an annotation is dropped, unless the user says otherwise
+MIN_MATCHABILITY = 0.1  # below this an annotation is dropped, unless the user says otherwise
 
 
 @dataclass

@@ -1,7 +1,7 @@
 """Where a run keeps its files."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -130,6 +130,17 @@ class RunFolder:
     def logging(self) -> AbstractContextManager[None]:
         self.create()
         return logging_to(self.log) if distributed.is_main() else nullcontext()
+
+    @contextmanager
+    def training(self, prepare: Callable[[], None]) -> Iterator[None]:
+        """Lock the folder, let the first process `prepare` it, and log into it."""
+        with self.locked() if distributed.is_main() else nullcontext():
+            distributed.barrier()  # every process has read what the next line may move
+            if distributed.is_main():
+                prepare()
+            distributed.barrier()
+            with self.logging():
+                yield
 
     @contextmanager
     def locked(self) -> Iterator[None]:
