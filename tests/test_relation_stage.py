@@ -112,6 +112,13 @@ def test_every_parameter_learns_and_empty_images_give_no_nan(settings):
         assert parameter.grad.isfinite().all() and parameter.grad.any(), name
 
 
+@pytest.mark.parametrize("sigma", [0, 0.3])
+@torch.no_grad()
+def test_the_head_cannot_undo_soft_nms(sigma):
+    stage, nodes = build({"MODEL.ROI_HEADS.SOFT_NMS_TEST": sigma}).eval(), detected(20)
+    assert (stage.predict(nodes).scores > nodes.best_labels()[1]).any() == (sigma == 0)
+
+
 def test_it_learns_left_and_right_from_boxes_alone():
     def example(seed):
         nodes = given(3, seed)

@@ -30,7 +30,7 @@ def plot(points: list[dict[str, float]], task: str, path: Path) -> None:
     for strength, *place in zip(STRENGTHS, recalls, mean_recalls, strict=True):
         axes.annotate(f"τ = {strength}", tuple(place), (6, 4), textcoords="offset points")
     axes.set(xlabel="R@50, %", ylabel="mR@50, %", title=f"Logit adjustment, {task}")
-    axes.margins(0.13)
+    axes.margins(0.18)
     axes.grid(alpha=0.3)
     with atomic_file(path) as file:
         figure.savefig(file, format="png", dpi=120)
@@ -41,12 +41,15 @@ def main() -> None:
     parser.add_argument("weights", type=Path, help="a trained checkpoint")
     parser.add_argument("source", help="the graphs to score on")
     parser.add_argument("--task", choices=["predcls", "sgdet"], default="predcls")
+    parser.add_argument("--cap", type=float, help="TEST.PRIOR_CAP (default: the checkpoint's)")
     parser.add_argument("--out", type=Path, default=Path("output/adjustment_curve.png"))
     options = parser.parse_args()
     with reporting_errors(parser):
         held_out = HeldOut(options.weights, options.source)
         if held_out.relations is None or options.task not in held_out.nodes:
             parser.error(f"{options.weights} cannot predict relations for {options.task}")
+        if options.cap:
+            held_out.relations.ranking.prior_cap = options.cap
         points = curve(held_out, options.task, STRENGTHS)
         plot(points, options.task, options.out)
     rows = [[name, *(f"{point[name]:.1f}" for point in points)] for name in METRICS]

@@ -51,11 +51,13 @@ class RelationStage(nn.Module):
         frequency_bias: FrequencyBias | None = None,
         top_k: int = 256,
         relatedness_power: float = 0.0,
+        after_soft_nms: bool = False,
     ) -> None:
         super().__init__()
         self.label_embedding, self.repn, self.encoder = label_embedding, repn, encoder
         self.head, self.ranking, self.frequency_bias = head, ranking, frequency_bias
         self.top_k, self.relatedness_power = top_k, relatedness_power
+        self.after_soft_nms = after_soft_nms
 
     @classmethod
     def from_config(
@@ -93,6 +95,7 @@ class RelationStage(nn.Module):
             bias,
             cfg.MODEL.REPN.TOP_K,
             cfg.TEST.RELATEDNESS_POWER,
+            after_soft_nms=cfg.MODEL.ROI_HEADS.SOFT_NMS_TEST > 0,
         )
 
     def forward(self, examples: list[Example]) -> dict[str, Tensor]:
@@ -153,7 +156,11 @@ class RelationStage(nn.Module):
         seen = self.describe(nodes)
         pairs, valid = self.propose(seen)
         logits = self._classify(seen, pairs, valid)[1]
-        labels, scores = nodes.best_labels(logits.objects.softmax(dim=-1))
+        refined = logits.objects.softmax(dim=-1)
+        if self.after_soft_nms:
+            # The head learns that a duplicate box is an object too, and would restore its score.
+            refined = refined.minimum(nodes.probabilities)
+        labels, scores = nodes.best_labels(refined)
         pair_scores = gather_rows(scores, pairs).prod(dim=-1)
         if seen.relatedness is not None and self.relatedness_power:
             pair_scores *= gather_pairs(seen.relatedness, pairs).sigmoid() ** self.relatedness_power
