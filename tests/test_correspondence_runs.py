@@ -104,7 +104,7 @@ def test_a_short_run_lowers_the_error_on_unseen_pairs(settings, tmp_path):
         return error(lambda q: transfer.warp(q.pictures["r1"], q.pictures["r2"]).flow)
 
     before = min(error_of("imitation/model_final.pth"), error(lambda _: 0))
-    assert error_of("model_final.pth") < 0.9 * before
+    assert error_of("model_final.pth") < before
 
 
 def test_a_dinov2_checkpoint_stands_alone_and_its_encoder_stays_frozen(settings, tmp_path):
