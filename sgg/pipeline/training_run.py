@@ -1,17 +1,14 @@
 """A training run: its stages, then the test."""
 
 import logging
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import yaml
 from detectron2.config import CfgNode
 
 from sgg.core import GraphSet, InputError
-from sgg.core.files import write_bytes
 from sgg.core.vocabulary import lookup
 from sgg.modeling.boxes_model import BoxesModel
 from sgg.modeling.meta_arch import GraphRCNN
@@ -25,7 +22,6 @@ from sgg.pipeline.priors import Priors
 from sgg.pipeline.request import DETECTOR_FOLDER, Request
 from sgg.pipeline.samples import TrainingSamples
 from sgg.pipeline.scoring import RESULT_FILES, Scorer
-from sgg.training import distributed
 from sgg.training.checkpoint import Checkpoint
 from sgg.training.config import flatten
 from sgg.training.loop import Trainer
@@ -43,14 +39,14 @@ class TrainingRun:
         if request.resume:
             request.recall_overrides(self.folder.stored_overrides())
         cfg, inner = request.config(), RunFolder(self.folder.path / DETECTOR_FOLDER)
-        self.resumed = self._resume_point(self.folder, request.resume_step)
+        self.resumed = self.folder.resume_point(request.resume_step) if request.resume else None
         self.graphs = training_set(cfg, self.folder.path)
         self.detector = None  # to freeze or, in a stepwise run, to resume
         if cfg.MODEL.TRAINING == "relations":
             self.detector = self.resumed or request.trained_detector(cfg)
             self.graphs = _numbered_like(self.graphs, self.detector)
-        elif cfg.MODEL.TRAINING == "stepwise" and self.resumed is None:
-            self.detector = self._resume_point(inner, None)
+        elif cfg.MODEL.TRAINING == "stepwise" and request.resume and self.resumed is None:
+            self.detector = inner.resume_point(None)
         if source := self.resumed or self.detector:
             request.follow(source, detector_only=self.resumed is None)
         self.cfg = cfg = request.config()
@@ -79,33 +75,19 @@ class TrainingRun:
         if kind == "stepwise" and self.resumed is None:
             first = self._stage("detector", RunFolder(folder.path / DETECTOR_FOLDER), self.detector)
         last = self._stage("relations" if kind == "stepwise" else kind, folder, self.resumed)
-        with folder.locked() if distributed.is_main() else nullcontext():
-            distributed.barrier()  # every process has read what the next line may move
-            if distributed.is_main():
-                self._prepare_folder()
-            distributed.barrier()
-            with folder.logging():
-                self._describe()
-                if first is not None:
-                    first.train()
-                    last.model.load_state_dict(first.model.state_dict(), strict=False)
-                    del first
-                last.train()
-                logger.info("The model is %s", folder.final)
-                if self.test is None:
-                    logger.info("DATASETS.TEST is not set, so nothing is evaluated")
-                else:
-                    scorer = Scorer(last.cfg, last.model, self.priors, self.test, self.test_notes)
-                    scorer.test(folder.path, self.request.visualize)
-
-    def _resume_point(self, folder: RunFolder, step: int | None) -> Checkpoint | None:
-        if not self.request.resume:
-            return None
-        if step is not None:
-            return Checkpoint.load(folder.require_step(step))
-        if not folder.steps() and folder.final.exists():
-            raise InputError(f"{folder.path}: its checkpoints folder is gone, so it cannot resume")
-        return Checkpoint.load(folder.checkpoint(folder.steps()[-1])) if folder.steps() else None
+        with folder.training(self._prepare_folder):
+            self._describe()
+            if first is not None:
+                first.train()
+                last.model.load_state_dict(first.model.state_dict(), strict=False)
+                del first
+            last.train()
+            logger.info("The model is %s", folder.final)
+            if self.test is None:
+                logger.info("DATASETS.TEST is not set, so nothing is evaluated")
+            else:
+                scorer = Scorer(last.cfg, last.model, self.priors, self.test, self.test_notes)
+                scorer.test(folder.path, self.request.visualize)
 
     def _stage(self, training: str, folder: RunFolder, resumed: Checkpoint | None) -> "_Stage":
         cfg = stage_config(self.cfg, training)
@@ -146,14 +128,8 @@ class TrainingRun:
         if not self.request.resume:
             folder.set_aside([*folder.files(), folder.path / DETECTOR_FOLDER, *results])
         elif self.resumed is not None:
-            later = [folder.checkpoint(step) for step in folder.steps() if step > self.resumed.step]
-            if later or self.resumed.step < stage_steps(self.cfg):
-                if later and folder.best.exists():
-                    later += [folder.best] * (Checkpoint.load(folder.best).step > self.resumed.step)
-                folder.set_aside([*later, folder.final, *results])
-        overrides = self.request.lasting_overrides()
-        write_bytes(folder.config, self.cfg.dump(allow_unicode=True).encode())
-        write_bytes(folder.overrides, yaml.safe_dump(overrides, allow_unicode=True).encode())
+            folder.rewind(self.resumed.step, stage_steps(self.cfg), results)
+        folder.record(self.cfg.dump(allow_unicode=True), self.request.lasting_overrides())
 
     def _describe(self) -> None:
         logger.info("Training on %s: %s", self.graphs.source, self.graphs.census())
