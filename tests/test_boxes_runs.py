@@ -1,10 +1,12 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import ROOT, random_boxes, read_lines, record, refused, succeeds, write_lines
 
+from sgg.pipeline.config import scene_graph_config
 from sgg.training.checkpoint import Checkpoint
 from tools.ablation import VARIANTS, columns, settings, train
 from tools.adjustment_curve import STRENGTHS, curve, plot
@@ -113,16 +115,26 @@ def test_every_variant_of_the_ablation_trains_and_gets_a_cell(data):
     assert [len(column) for column in cells.values()] == [len(VARIANTS)] * 2
 
 
-def test_a_checkpoint_of_format_version_1_gives_the_graphs_that_it_gave(scenes):
-    """Both files were written by release 0.1.0, with a narrower model than the config's."""
-    old = ROOT / "tests/version_1"
-    test = "--config-file", "configs/demo.yaml", "--inference", "TEST.MIXED_PRECISION", False
-    succeeds(
-        *test, "MODEL.WEIGHTS", old / "model.pth", "DATASETS.TEST", scenes, "OUTPUT_DIR", "out"
-    )
-    now, then = read_lines("out/predictions.jsonl")[0], read_lines(old / "prediction.jsonl")[0]
-    for part in "objects", "relations":
-        assert len(now[part]) == len(then[part]) > 0
-        for ours, theirs in zip(now[part], then[part], strict=True):
-            assert ours.pop("box", []) == pytest.approx(theirs.pop("box", []), abs=0.02)
-            assert ours == theirs | {"score": pytest.approx(theirs["score"], rel=1e-3)}
+def test_the_frequency_table_is_counted_again_on_other_data(data):
+    succeeds(*arguments(data), "--inference", "--use_freq_prior")
+    other = "--inference", "--use_freq_prior", "DATASETS.TRAIN", data / "val.jsonl"
+    assert "40 images, 120 objects" in succeeds(*arguments(data), *other)
+
+
+def test_other_ways_of_scoring_lose_nothing_of_a_run(data, run):
+    shutil.copytree(run, "run")
+    own, before = (*arguments(data), "OUTPUT_DIR", "run"), metrics("run")
+    assert "FREQUENCY_ONLY False; it cannot change" in refused(*own, "--resume", "--use_freq_prior")
+    succeeds(*own, "--inference", "TEST.LOGIT_ADJUSTMENT", 1)
+    assert metrics("run/earlier/1") == before
+    assert "no detector to start" in refused(*own, "MODEL.WEIGHTS", run / "model_final.pth")
+
+
+def test_forbidding_flips_turns_the_chiral_encoder_off_unless_it_is_asked_for():
+    def chiral(*more):
+        path = ROOT / "configs/sgg_boxes.yaml"
+        return scene_graph_config(
+            path, [("INPUT.RANDOM_FLIP", "none"), *more]
+        ).MODEL.RELATION.CHIRAL
+
+    assert not chiral() and chiral(("MODEL.RELATION.CHIRAL", True))

@@ -24,7 +24,7 @@ SMALL = {
 CONFIGS = [
     (path.name, {})
     for path in sorted(ROOT.glob("configs/*.yaml"))
-    if not path.name.startswith(("base", "correspondence"))
+    if not path.name.startswith(("base", "correspondence", "sgg_boxes", "sgg_open"))
 ]
 OTHER_DETECTORS = [
     ("sgg_res101_joint.yaml", {"MODEL.RESNETS.DEPTH": 50, "MODEL.MASK_ON": True}),

@@ -86,6 +86,13 @@ def test_the_faster_copy_gives_the_same_features(name, settings, scenes):
     assert features(model).equal(before)
 
 
+def test_the_faster_copy_of_a_c4_model_gives_masks(scenes):
+    narrow = {"MODEL.RESNETS.DEPTH": 50, "MODEL.RESNETS.WIDTH_PER_GROUP": 4, "MODEL.MASK_ON": True}
+    model, sample = model_and_sample("sgg_res101_step.yaml", scenes, narrow)
+    (found,) = model.for_inference(mixed=True).predict([sample], ["sgdet"])["sgdet"]
+    assert found.masks.dtype == torch.float32 and len(found.masks) == len(found.boxes) > 0
+
+
 def test_the_window_grows_to_fit_large_objects():
     graphs = GraphSet.of([SceneGraph(NAMES, [[0, 0, 20, 80]], [0], [], width=200, height=100)])
     assert fitting_window((256, 384), graphs, shorter_side=600) == (480, 384)

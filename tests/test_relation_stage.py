@@ -26,8 +26,7 @@ VARIANTS = [
     {"MODEL.AGCN.FEATURE_LAYERS": 0, "MODEL.AGCN.SCORE_LAYERS": 0},
     {"MODEL.REPN.GEOMETRY": False, "MODEL.REPN.NMS_OVERLAP": "paper"},
     {"MODEL.RELATION.FREQUENCY_BIAS": False, "MODEL.RELATION.USE_PIXELS": False},
-    {"MODEL.RELATION.CHIRAL": False},
-    {"MODEL.RELATION.MIRRORED": "(on, under)"},
+    {"MODEL.RELATION.CHIRAL": True, "MODEL.RELATION.MIRRORED": "(on, under)"},
     *(
         {"MODEL.RELATION.ALGORITHM": name, "MODEL.REPN.ENABLED": repn}
         for name, repn in product(RELATION_HEADS, (True, False))

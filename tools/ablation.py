@@ -1,6 +1,6 @@
 """Train every algorithm, and Graph R-CNN without each of its parts, and print the table.
 
-Each data folder holds train.jsonl, val.jsonl and test.jsonl. Finished runs are not trained again.
+Each data folder holds train.jsonl and val.jsonl. Finished runs are not trained again.
 """
 
 import argparse
@@ -29,8 +29,8 @@ VARIANTS = {
     "pure φ·ψ": "MODEL.REPN.GEOMETRY False",
     "no RePN": "MODEL.REPN.ENABLED False",
     "no bias": "MODEL.RELATION.FREQUENCY_BIAS False",
-    "plain encoder": "MODEL.RELATION.CHIRAL False",
 }
+ENCODERS = {"plain": "MODEL.RELATION.CHIRAL False", "chiral": "MODEL.RELATION.CHIRAL True"}
 METRICS = ("R@50", "mR@50")
 TASK_NAMES = {"sgdet": "SGDet", "predcls": "PredCls"}
 
@@ -77,8 +77,14 @@ def main() -> None:
     add("--boxes", type=Path, nargs="*", default=[], metavar="DIR", help="data without photos")
     add("--steps", type=int, default=400)
     add("--seeds", type=int, default=2)
-    add("--only", nargs="+", choices=list(VARIANTS), default=list(VARIANTS), metavar="VARIANT")
-    add("--splits", nargs="+", default=["val", "test"])
+    add(
+        "--only",
+        nargs="+",
+        choices=[*VARIANTS, *ENCODERS],
+        default=list(VARIANTS),
+        metavar="VARIANT",
+    )
+    add("--splits", nargs="+", default=["val"])
     add("--jobs", type=int, default=2, help="runs at once, on one thread each")
     add("--out", type=Path, default=Path("output/ablation"))
     options = parser.parse_args()
@@ -94,7 +100,7 @@ def main() -> None:
         started: dict[Path, dict[str, list]] = {data: {} for data in detectors}
         for seed, data, name in product(range(options.seeds), detectors, options.only):
             arguments = settings(data, detectors[data], options.steps, out)
-            arguments += ["SEED", str(seed), *VARIANTS[name].split()]
+            arguments += ["SEED", str(seed), *(VARIANTS | ENCODERS)[name].split()]
             folder = out / data.name / f"{name}, {options.steps} steps, seed {seed}"
             started[data].setdefault(name, []).append(pool.submit(train, arguments, folder))
         scored: dict[str, list] = {split: [] for split in options.splits}
@@ -103,9 +109,8 @@ def main() -> None:
             scored[split].append(pool.submit(columns, runs, data / f"{split}.jsonl"))
         for split, parts in scored.items():
             cells = {"": options.only} | {k: v for part in parts for k, v in part.result().items()}
-            print(
-                f"\n{split}\n\n{Table([list(cells), *zip(*cells.values(), strict=True)]).markdown()}"
-            )
+            table = Table([list(cells), *zip(*cells.values(), strict=True)])
+            print(f"\n{split}\n\n{table.markdown()}")
 
 
 if __name__ == "__main__":

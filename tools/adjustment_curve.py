@@ -27,8 +27,8 @@ def plot(points: list[dict[str, float]], task: str, path: Path) -> None:
     axes = figure.subplots()
     recalls, mean_recalls = ([point[name] for point in points] for name in METRICS[:2])
     axes.plot(recalls, mean_recalls, marker="o")
-    for strength, *place in zip(STRENGTHS, recalls, mean_recalls, strict=True):
-        axes.annotate(f"τ = {strength}", tuple(place), (6, 4), textcoords="offset points")
+    for strength, x, y in zip(STRENGTHS, recalls, mean_recalls, strict=True):
+        axes.annotate(f"τ = {strength}", (x, y), (6, 4), textcoords="offset points")
     axes.set(xlabel="R@50, %", ylabel="mR@50, %", title=f"Logit adjustment, {task}")
     axes.margins(0.18)
     axes.grid(alpha=0.3)

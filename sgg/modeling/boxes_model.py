@@ -1,6 +1,7 @@
 """The relation stage alone, on given labels and boxes."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import Self
 
 import torch
@@ -31,8 +32,8 @@ class BoxesModel(nn.Module):
         return labels if isinstance(labels, TextLabels) else None
 
     def for_inference(self, mixed: bool) -> Self:
-        """As `GraphRCNN`'s; with no detector, there is nothing to speed up."""
-        return self.eval()
+        """A copy, as `GraphRCNN` gives; with no detector, there is nothing to speed up."""
+        return deepcopy(self).to(self.device).eval()
 
     def forward(self, batch: Sequence[Example]) -> dict[str, Tensor]:
         with full_precision(self.device):

@@ -138,9 +138,8 @@ class Detector(nn.Module):
         if not self.rcnn.roi_heads.mask_on or len(boxes) == 0:
             return None
         objects = Instances(seen.size, pred_boxes=Boxes(boxes), pred_classes=labels)
-        return self.rcnn.roi_heads.forward_with_given_boxes(seen.features, [objects])[0].pred_masks[
-            :, 0
-        ]
+        (objects,) = self.rcnn.roi_heads.forward_with_given_boxes(seen.features, [objects])
+        return objects.pred_masks[:, 0].float()
 
     def _describe(self, seen: Seen, boxes: Boxes) -> Tensor:
         heads, levels = self.rcnn.roi_heads, list(seen.features.values())

@@ -150,7 +150,7 @@ class GraphRCNN(nn.Module):
         results = prediction.per_image(nodes)
         for index, (own, image) in enumerate(zip(nodes, seen, strict=True) if masks else ()):
             labels = prediction.labels[index, : own.boxes.shape[1]]
-            with full_precision(self.device):
+            with mixed_precision(self.device, self.mixed):
                 shapes = self.detector.masks(image, own.boxes[0], labels)
             results[index] = results[index]._replace(masks=shapes)
         return results

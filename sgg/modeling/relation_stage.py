@@ -159,7 +159,8 @@ class RelationStage(nn.Module):
         refined = logits.objects.softmax(dim=-1)
         if self.after_soft_nms:
             # The head learns that a duplicate box is an object too, and would restore its score.
-            refined = refined.minimum(nodes.probabilities)
+            is_detected = nodes.probabilities[..., -1:] > 0  # a given box is never background
+            refined = torch.where(is_detected, refined.minimum(nodes.probabilities), refined)
         labels, scores = nodes.best_labels(refined)
         pair_scores = gather_rows(scores, pairs).prod(dim=-1)
         if seen.relatedness is not None and self.relatedness_power:

@@ -14,12 +14,13 @@ if TYPE_CHECKING:
     from detectron2.config import CfgNode
 
 MAX_OBJECTS = 1000  # memory grows with the square of an image's objects
+MAX_WITHOUT_REPN = 200  # and here with the cube
 
 
-def require_few_objects(graphs: GraphSet) -> None:
-    if (most := graphs.object_counts.max(initial=0)) > MAX_OBJECTS:
+def require_few_objects(graphs: GraphSet, limit: int = MAX_OBJECTS) -> None:
+    if (most := graphs.object_counts.max(initial=0)) > limit:
         place = graphs.place(int(graphs.object_counts.argmax()))
-        raise InputError(f"{place}: {most:,} objects, but the limit is {MAX_OBJECTS:,} an image")
+        raise InputError(f"{place}: {most:,} objects, but the limit is {limit:,} an image")
 
 
 def given_nodes(graph: SceneGraph, labels: np.ndarray, classes: int) -> Nodes:

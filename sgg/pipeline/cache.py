@@ -16,7 +16,7 @@ from torch import Tensor
 
 from sgg.core import InputError
 from sgg.core.files import write_bytes
-from sgg.modeling import backbones, detector, proposals, suppression
+from sgg.modeling import backbones, detector, meta_arch, nodes, proposals, suppression
 from sgg.modeling.meta_arch import GraphRCNN, Sample
 from sgg.modeling.nodes import Example, Nodes, Truth
 from sgg.pipeline.config import RELATION_SECTIONS
@@ -49,7 +49,8 @@ class CachedExamples:
             if key.startswith(("MODEL.", "TEST.DETECTIONS", "TEST.MIXED"))
             and not key.startswith(ignored)
         }
-        code = list(map(inspect.getsource, (backbones, detector, proposals, suppression)))
+        modules = backbones, detector, meta_arch, nodes, proposals, suppression
+        code = list(map(inspect.getsource, modules))
         name = _digest(model.detector.state_dict().values(), f"{sorted(settings.items())}{code}")
         self.folder = home / name
         self.known: dict[tuple[int, bool], Path] = {}

@@ -98,12 +98,18 @@ def scene_graph_config(path: Path, overrides: Overrides = ()) -> CfgNode:
     defaults = training_defaults()
     add_scene_graph_config(defaults)
     cfg = load_config(defaults, path, overrides)
+    if cfg.MODEL.TRAINING == "boxes" and cfg.INPUT.RANDOM_FLIP != "none":
+        # Not set in the config file, because forbidding flips says that a mirror changes the truth.
+        defaults.MODEL.RELATION.CHIRAL = True
+        cfg = load_config(defaults, path, overrides)
     require(cfg, path, _rules())
     if cfg.MODEL.RELATION.TEXT.ENCODER:
         require(cfg, Path(f"{path}, with MODEL.RELATION.TEXT.ENCODER"), OPEN_VOCABULARY_RULES)
     sizes, sampling = cfg.INPUT.MIN_SIZE_TRAIN, cfg.INPUT.MIN_SIZE_TRAIN_SAMPLING
     if not sizes or (sampling == "range" and (len(sizes) != 2 or sizes[0] > sizes[1])):
         raise InputError(f"{path}: INPUT.MIN_SIZE_TRAIN {sizes} is not a {sampling} of sizes")
+    if cfg.MODEL.RELATION.FREQUENCY_ONLY and cfg.MODEL.TRAINING == "detector":
+        raise InputError(f"{path}: is for a detector alone; --use_freq_prior needs an sgg config")
     if len(cfg.INPUT.WINDOW) != 2:
         raise InputError(f"{path}: INPUT.WINDOW is a height and a width, not {cfg.INPUT.WINDOW}")
     if len(names := cfg.MODEL.RELATION.MIRRORED) != 2 * (len(set(names)) // 2):
@@ -167,5 +173,7 @@ def earlier_settings(cfg: CfgNode, checkpoint: Checkpoint, detector_only: bool) 
     changed = _differences(cfg, checkpoint, detector_only)
     if checkpoint.version == VERSION or not any(map(defines_model, changed)):
         return {}
+    if not any(defines_model(key) and key in checkpoint.config for key in changed):
+        return {key: value for key, value in changed.items() if defines_model(key)}
     sections = ("MODEL.", "INPUT.", "TEST.")
     return {k: x for k, x in changed.items() if k.startswith(sections) and k not in RUN_KEYS}

@@ -21,7 +21,7 @@ from sgg.core.validation import (
 )
 from sgg.core.vocabulary import lookup
 from sgg.formats import load_dataset
-from sgg.pipeline.box_samples import require_few_objects
+from sgg.pipeline.box_samples import MAX_OBJECTS, MAX_WITHOUT_REPN, require_few_objects
 
 logger = logging.getLogger(__name__)
 PROBED_PHOTOS = 12
@@ -38,7 +38,7 @@ def load_split(cfg: CfgNode, split: str, workspace: Path) -> GraphSet:
         raise InputError(f"{graphs.source}: no objects, so it cannot serve as {key}")
     refuse_any(box_format_problems(graphs))
     if cfg.MODEL.TRAINING != "detector":
-        require_few_objects(graphs)
+        require_few_objects(graphs, MAX_OBJECTS if cfg.MODEL.REPN.ENABLED else MAX_WITHOUT_REPN)
     return graphs
 
 
@@ -111,7 +111,7 @@ def scoring_set(
         graphs = graphs[:limit]
     refuse_any(repeated_ids(graphs))
     missing_photos(cfg, graphs)
-    kinds = {"objects": "object classes"}
+    kinds = {} if cfg.MODEL.RELATION.TEXT.ENCODER else {"objects": "object classes"}
     if cfg.MODEL.TRAINING != "detector":
         kinds["predicates"] = "predicates"
         if len(graphs.relations) == 0:

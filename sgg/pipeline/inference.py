@@ -8,6 +8,7 @@ from detectron2.config import CfgNode
 from torch.utils.data import DataLoader
 
 from sgg.core import GraphSet, InputError, SceneGraph, Vocabulary
+from sgg.modeling.boxes_model import BoxesModel
 from sgg.pipeline.box_samples import TestBoxes
 from sgg.pipeline.models import Model
 from sgg.pipeline.results import result_graph
@@ -32,6 +33,12 @@ def predict_graphs(
     rounds = ceil(len(truth) / (size * processes))
     firsts = ((number * processes + rank) * size for number in range(rounds))
     batches = [list(range(first, min(first + size, len(truth)))) for first in firsts]
+    # The model's names come first, so its ids hold; PredCls can then repeat any true label.
+    names = vocabulary.merged(truth.vocabulary)
+    model = model.for_inference(cfg.TEST.MIXED_PRECISION)
+    if isinstance(model, BoxesModel) and (text := model.text_labels) is not None:
+        text.embed(names.objects[len(vocabulary.objects) :], keep=len(vocabulary.objects))
+        vocabulary = names
     is_blind = cfg.MODEL.TRAINING == "boxes"
     loader: DataLoader[Any] = DataLoader(
         TestBoxes(truth, vocabulary) if is_blind else TestSamples(cfg, truth, vocabulary),
@@ -39,10 +46,7 @@ def predict_graphs(
         num_workers=cfg.DATALOADER.NUM_WORKERS if rounds > 1 else 0,
         collate_fn=list,
     )
-    # The model's names come first, so its ids hold; PredCls can then repeat any true label.
-    names = vocabulary.merged(truth.vocabulary)
     truth = truth.with_vocabulary(names)
-    model = model.for_inference(cfg.TEST.MIXED_PRECISION)
     for indices, items in zip(batches, loader, strict=True):
         samples = [item[0] for item in items if not isinstance(item, InputError)]
         results = model.predict(samples, tasks) if samples else {}

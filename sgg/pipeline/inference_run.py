@@ -30,9 +30,8 @@ def run_inference(request: Request) -> None:
     request.follow(checkpoint, detector_only=takes_only_the_detector(request.config()))
     cfg = request.config()
     is_partial_or_other = bool(request.instances) or path != (folder and folder.last_checkpoint())
-    is_partial_or_other |= (
-        checkpoint.config.get(FREQUENCY_KEY, False) != flatten(cfg)[FREQUENCY_KEY]
-    )
+    for key in FREQUENCY_KEY, "TEST.LOGIT_ADJUSTMENT":
+        is_partial_or_other |= checkpoint.config.get(key, 0) != flatten(cfg)[key]
     folder = folder or request.folder(cfg)
     model, priors = restore_model(cfg, checkpoint), Priors.stored_in(checkpoint)
     truth = scoring_set(cfg, "test", folder.path, priors.vocabulary, request.instances)

@@ -1,6 +1,7 @@
 """`graphs.jsonl` as it grows, with a record of what each line was made from."""
 
 import hashlib
+import json
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -94,5 +95,13 @@ class Journal:
 def _drop_unfinished_line(path: Path) -> None:
     with path.open("rb") as file:
         whole = sum(len(line) for line in file if line.endswith(b"\n"))
-    if whole < path.stat().st_size:
-        os.truncate(path, whole)
+        file.seek(whole)
+        rest = file.read()
+    if rest:
+        try:
+            json.loads(rest)["objects"]
+        except (ValueError, TypeError, KeyError):
+            os.truncate(path, whole)
+        else:  # a whole graph, as an editor may leave it
+            with path.open("ab") as file:
+                file.write(b"\n")

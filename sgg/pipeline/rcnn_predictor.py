@@ -28,8 +28,10 @@ COCO = Vocabulary(tuple(kind["name"] for kind in COCO_CATEGORIES if kind["isthin
 
 
 class RCNNPredictor:
-    def __init__(self, cfg: CfgNode, model: GraphRCNN, vocabulary: Vocabulary) -> None:
-        self.cfg, self.vocabulary = cfg, vocabulary
+    def __init__(
+        self, cfg: CfgNode, model: GraphRCNN, vocabulary: Vocabulary, min_score: float
+    ) -> None:
+        self.cfg, self.vocabulary, self.min_score = cfg, vocabulary, min_score
         self.model = model.for_inference(cfg.TEST.MIXED_PRECISION)
 
     @classmethod
@@ -39,7 +41,7 @@ class RCNNPredictor:
         vocabulary, cfg = Priors.stored_in(checkpoint).vocabulary, stored_config(checkpoint)
         model = restore_model(_adapted(cfg, device, min_score), checkpoint)
         assert isinstance(model, GraphRCNN)
-        return cls(cfg, model, vocabulary)
+        return cls(cfg, model, vocabulary, min_score or 0)
 
     @classmethod
     def from_coco_config(cls, name: str, device: torch.device, min_score: float) -> "RCNNPredictor":
@@ -54,12 +56,15 @@ class RCNNPredictor:
         model = build_model(cfg, Priors(COCO, torch.empty(0, 4)))
         assert isinstance(model, GraphRCNN)
         load_trained(model.detector, cfg.MODEL.WEIGHTS)
-        return cls(cfg, model, COCO)
+        return cls(cfg, model, COCO, min_score)
 
     def __call__(self, photo: Image.Image) -> SceneGraph:
         nothing = SceneGraph(self.vocabulary, np.empty(0), np.empty(0), np.empty(0))
         sample, result = self._run("sgdet", nothing, photo)
-        return result_graph("sgdet", result, nothing, sample, photo.size)
+        graph = result_graph("sgdet", result, nothing, sample, photo.size)
+        # Soft NMS and the head change scores after the detector's own threshold.
+        sure = np.flatnonzero(graph.scores >= self.min_score)
+        return graph.subgraph(sure, np.arange(len(graph.relations)))
 
     def label_ids(self, names: list[str]) -> np.ndarray:
         return lookup(names, self.vocabulary.objects)

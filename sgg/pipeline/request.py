@@ -49,6 +49,9 @@ class Request(RunRequest):
     def config(self) -> CfgNode:
         return scene_graph_config(self.config_path, list((self.inherited | self.overrides).items()))
 
+    def lasting_overrides(self) -> dict[str, Any]:
+        return self.inherited | super().lasting_overrides()
+
     def follow(self, checkpoint: Checkpoint, detector_only: bool = False) -> None:
         """A checkpoint of an earlier format keeps its own model, whatever the config file says."""
         self.inherited = earlier_settings(self.config(), checkpoint, detector_only)

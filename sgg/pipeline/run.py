@@ -3,9 +3,10 @@
 from contextlib import nullcontext
 
 from sgg.pipeline.inference_run import run_inference
-from sgg.pipeline.request import Request
+from sgg.pipeline.request import FREQUENCY_KEY, Request
 from sgg.pipeline.training_run import TrainingRun
 from sgg.training import distributed
+from sgg.training.checkpoint import Checkpoint
 from sgg.training.progress import logging_to
 from sgg.visualization import require_graphviz
 
@@ -13,11 +14,14 @@ from sgg.visualization import require_graphviz
 def _needs_only_counting(request: Request) -> bool:
     """The frequency table on given boxes, or on another run's detector, has nothing to train."""
     cfg = request.config()
-    return (
-        cfg.MODEL.RELATION.FREQUENCY_ONLY
-        and cfg.MODEL.TRAINING in ("relations", "boxes")
-        and not (cfg.MODEL.WEIGHTS or request.latest_folder(cfg).last_checkpoint())
-    )
+    if not cfg.MODEL.RELATION.FREQUENCY_ONLY or cfg.MODEL.TRAINING not in ("relations", "boxes"):
+        return False
+    if cfg.MODEL.WEIGHTS:
+        return False
+    if (last := request.latest_folder(cfg).last_checkpoint()) is None:
+        return True
+    has_new_data = "DATASETS.TRAIN" in request.overrides
+    return has_new_data and Checkpoint.load(last).config.get(FREQUENCY_KEY, False)
 
 
 def run(request: Request) -> None:

@@ -19,7 +19,7 @@ from sgg.pipeline.config import require_same_model, stage_config
 from sgg.pipeline.datasets import scoring_set, shared_photos_note, training_set
 from sgg.pipeline.models import Model, build_model, restore_model
 from sgg.pipeline.priors import Priors
-from sgg.pipeline.request import DETECTOR_FOLDER, Request
+from sgg.pipeline.request import DETECTOR_FOLDER, FREQUENCY_KEY, Request
 from sgg.pipeline.samples import TrainingSamples
 from sgg.pipeline.scoring import RESULT_FILES, Scorer
 from sgg.training.checkpoint import Checkpoint
@@ -40,6 +40,11 @@ class TrainingRun:
             request.recall_overrides(self.folder.stored_overrides())
         cfg, inner = request.config(), RunFolder(self.folder.path / DETECTOR_FOLDER)
         self.resumed = self.folder.resume_point(request.resume_step) if request.resume else None
+        if cfg.MODEL.TRAINING == "boxes" and cfg.MODEL.WEIGHTS:
+            raise InputError(
+                f"MODEL.WEIGHTS {cfg.MODEL.WEIGHTS}: a `boxes` run has no detector to start from "
+                "it; add --inference to evaluate it, or use --resume to train a run further"
+            )
         self.graphs = training_set(cfg, self.folder.path)
         self.detector = None  # to freeze or, in a stepwise run, to resume
         if cfg.MODEL.TRAINING == "relations":
@@ -95,7 +100,7 @@ class TrainingRun:
         if resumed is not None:
             self._require_same_run(cfg, resumed)
             model = restore_model(cfg, resumed)
-            start = replace(start, step=resumed.step, trainer=resumed.trainer)
+            start = replace(start, model=resumed.model, step=resumed.step, trainer=resumed.trainer)
         else:
             model = build_model(cfg, self.priors)
             if isinstance(model, BoxesModel):
@@ -114,8 +119,8 @@ class TrainingRun:
             raise InputError(f"{resumed.path}: its vocabulary is not that of {self.graphs.source}")
         if not stored.triplet_counts.equal(self.priors.triplet_counts):
             raise InputError(f"{resumed.path}: was trained on other data than {self.graphs.source}")
-        for key in ("MODEL.TRAINING", "MODEL.BACKBONE.FREEZE_AT", "SOLVER.OPTIMIZER"):
-            if (trained := resumed.config.get(key)) != flatten(cfg)[key]:
+        for key in "MODEL.TRAINING", "MODEL.BACKBONE.FREEZE_AT", "SOLVER.OPTIMIZER", FREQUENCY_KEY:
+            if (trained := resumed.config.get(key, False)) != flatten(cfg)[key]:
                 raise InputError(f"{resumed.path}: trained with {key} {trained}; it cannot change")
         if resumed.step > cfg.SOLVER.MAX_ITER:
             raise InputError(

@@ -73,7 +73,7 @@ class Trainer:
         self.step, self.best_score = self.start.step, -math.inf
         if self.start.trainer:
             # Only what was learnt: the settings are the config's, which may have changed.
-            learnt = {"state": self.start.trainer["optimizer"]["state"]}
+            learnt = {"state": self._renumbered(self.start.trainer["optimizer"]["state"])}
             self.optimizer.load_state_dict(self.optimizer.state_dict() | learnt)
             self.best_score = self.start.trainer["best_score"]
         self.batches = Batches(
@@ -85,6 +85,15 @@ class Trainer:
             distributed.rank(),
             distributed.world_size(),
         )
+
+    def _renumbered(self, state: dict[int, Any]) -> dict[int, Any]:
+        """The state goes by position, but a release may order the parameters otherwise."""
+        names = {parameter: name for name, parameter in self.model.named_parameters()}
+        groups = [[names[p] for p in group["params"]] for group in self.optimizer.param_groups]
+        stored = {name: at for at, name in enumerate(self.start.model or names.values())}
+        then = chain.from_iterable(sorted(group, key=stored.__getitem__) for group in groups)
+        now = {name: at for at, name in enumerate(chain.from_iterable(groups))}
+        return {now[name]: state[at] for at, name in enumerate(then) if at in state}
 
     def train(self) -> None:
         if any(parameter.requires_grad for parameter in self.model.parameters()):

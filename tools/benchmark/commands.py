@@ -48,7 +48,7 @@ def _visualize(folder: Path, count: int, out: Path) -> Job:
 def _evaluate(folder: Path, count: int, out: Path) -> Job:
     files = folder / "truth.jsonl", folder / "predictions.jsonl"
     write_files(*files, count)
-    return Job(["evaluate", *files], lambda: evaluate(*map(read_graphs, files)))
+    return Job(["evaluate", *files], lambda: evaluate(read_graphs(files[0]), read_graphs(files[1])))
 
 
 def _convert(folder: Path, count: int, out: Path) -> Job:

@@ -125,7 +125,7 @@ def _step_seconds(cfg: CfgNode, model: Any, load: Any, photos: int) -> tuple[flo
         optimizer.zero_grad()
         with EventStorage(), mixed_precision(model.device, cfg.SOLVER.AMP.ENABLED):
             losses = model(batch)
-        sum(losses.values()).backward()
+        torch.stack(list(losses.values())).sum().backward()
         optimizer.step()
 
     for group in optimizer.param_groups:

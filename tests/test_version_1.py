@@ -1,0 +1,43 @@
+"""The files in version_1/ were written by release 0.1.0, from the config beside them."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import ROOT, read_lines, succeeds
+
+from sgg.training.checkpoint import Checkpoint
+
+OLD = ROOT / "tests/version_1"
+
+
+def test_it_gives_the_graphs_that_it_gave_even_under_a_changed_config(scenes):
+    test = "--config-file", "configs/demo.yaml", "--inference", "TEST.MIXED_PRECISION", False
+    succeeds(
+        *test, "MODEL.WEIGHTS", OLD / "model.pth", "DATASETS.TEST", scenes, "OUTPUT_DIR", "out"
+    )
+    now, then = read_lines("out/predictions.jsonl")[0], read_lines(OLD / "prediction.jsonl")[0]
+    for part in "objects", "relations":
+        assert len(now[part]) == len(then[part]) > 0
+        for ours, theirs in zip(now[part], then[part], strict=True):
+            assert ours.pop("box", []) == pytest.approx(theirs.pop("box", []), abs=0.02)
+            assert ours == theirs | {"score": pytest.approx(theirs["score"], rel=1e-3)}
+
+
+def test_a_run_resumes_with_each_weights_own_moments_and_opens_afterwards(scenes):
+    Path("run/checkpoints").mkdir(parents=True)
+    shutil.copy(OLD / "model.pth", "run/checkpoints/step_0000040.pth")
+    Path("run/run_overrides.yaml").write_text("{}")
+    Path("my.yaml").write_text(f"_BASE_: {OLD / 'narrow.yaml'}\nTEST: {{DETECTIONS_PER_IMAGE: 2}}")
+    own = "--config-file", "my.yaml", "OUTPUT_DIR", "run"
+    data = "DATASETS.TRAIN", scenes, "DATASETS.TEST", scenes
+    succeeds(*own, *data, "--resume", "SOLVER.MAX_ITER", 41)
+    states = (
+        Checkpoint.load(Path(f"run/checkpoints/step_00000{step}.pth")).trainer["optimizer"]["state"]
+        for step in (40, 41)
+    )
+    before, after = (sorted(float(x["exp_avg_sq"].sum()) for x in s.values()) for s in states)
+    assert (torch.tensor(after) >= 0.998 * torch.tensor(before)).all()
+    succeeds(*own, "--inference")
+    assert len(read_lines("run/predictions.jsonl")[0]["objects"]) == 2
