@@ -16,6 +16,7 @@ from tiny_hub import TEXT_DIM, write_detector, write_text_encoder
 from sgg import InputError, Predictor, SceneGraph, Vocabulary, read_graphs
 from sgg.core.images import load_photo
 from sgg.modeling import hub_detector
+from sgg.modeling.doubts import Doubts
 from sgg.modeling.nodes import Result
 from sgg.modeling.rivals import Rivals
 from sgg.modeling.text_labels import spoken
@@ -167,6 +168,62 @@ def test_rivals_on_a_worked_example():
     order = [0, 4, 5, 6, 1, 2, 3, 7]
     assert result.relations.equal(relations[order])
     assert result.relation_scores.equal((scores * factors)[order])
+
+
+def after_doubts(relations, boxes, labels=(0, 1), sure=(1, 1), detected_above=0.9):
+    """The scores, by predicate, of what object 0 does to object 1 in a photo of 100 x 100."""
+    rules, names = Checkpoint.load(DEFAULT_WEIGHTS).metadata["doubts"], list(relations)
+    objects = torch.tensor(boxes).float(), torch.tensor(labels), torch.tensor(sure)
+    rows = torch.tensor([[0, 1, number] for number in range(len(names))])
+    result = Result(*objects, rows, torch.tensor([*relations.values()]))
+    result = Doubts(rules, names)(result, 100 * 100, detected_above)
+    ranked = zip(result.relations[:, 2], result.relation_scores.tolist(), strict=True)
+    return {names[number]: score for number, score in ranked}
+
+
+MEETING, APART = [[0, 0, 20, 20], [15, 0, 35, 20]], [[0, 0, 20, 20], [40, 0, 60, 20]]
+NESTED = [[5, 5, 15, 15], [0, 0, 20, 20]]
+
+
+@pytest.mark.parametrize(
+    ("predicate", "score", "scene", "is_shown"),
+    [
+        ("holding", 0.5, {"boxes": MEETING}, True),
+        ("holding", 0.3, {"boxes": MEETING}, False),
+        ("sitting on", 0.5, {"boxes": MEETING}, False),
+        ("holding", 1.0, {"boxes": APART}, False),
+        ("playing with", 0.5, {"boxes": APART}, True),
+        ("holding", 0.5, {"boxes": [[0, 0, 9, 9], [5, 0, 14, 9]]}, False),
+        ("holding", 0.5, {"boxes": MEETING, "sure": (1, 0.92)}, False),
+        ("holding", 0.5, {"boxes": MEETING, "sure": (1, 0.8), "detected_above": 0.5}, True),
+        ("on", 0.5, {"boxes": MEETING, "sure": (1, 0.92)}, True),
+        ("on", 0.5, {"boxes": MEETING, "sure": (0.92, 1)}, False),
+        ("in", 0.5, {"boxes": MEETING}, False),
+        ("in", 0.5, {"boxes": NESTED}, True),
+        ("near", 0.5, {"boxes": NESTED, "labels": (0, 0)}, False),
+        ("near", 0.5, {"boxes": APART, "labels": (0, 0)}, True),
+        ("near", 0.5, {"boxes": [[0, 0, 20, 20], [70, 0, 90, 20]]}, False),
+        ("near", 0.5, {"boxes": [[0, 0, 5, 5], [5, 0, 55, 50]]}, False),
+    ],
+)
+def test_each_doubt_hides_a_relation(predicate, score, scene, is_shown):
+    after = after_doubts({predicate: score}, **scene)[predicate]
+    assert after == pytest.approx(score) if is_shown else 0 < after < 0.05
+
+
+def test_near_is_shown_only_in_place_of_everything_else():
+    assert after_doubts({"near": 0.6, "holding": 0.5}, MEETING)["near"] < 0.05
+    after = after_doubts({"holding": 0.3, "near": 0.01}, MEETING)
+    assert [*after] == ["near", "holding"] and after["near"] == pytest.approx(0.3)
+    assert after_doubts({"near": 0.01}, MEETING)["near"] > 0.05
+
+
+def test_only_detections_are_doubted():
+    predictor, names = Predictor.load(), Vocabulary(("person", "horse"))
+    boxes = [[310, 200, 330, 240], [295, 220, 345, 260]]  # far away
+    rider = SceneGraph(names, boxes, [0, 1], [], width=640, height=480)
+    assert predictor(boxes=rider).confident().triplets() == [("person", "riding", "horse")]
+    assert predictor.relate(rider, None, detected_above=0.9).confident().triplets() == []
 
 
 def test_the_shipped_model_is_small_and_knows_cocos_names():

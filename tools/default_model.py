@@ -43,6 +43,18 @@ RIVALS = {
     ],
     "image": [["near"]],  # a flock has many, but one says it all
 }
+# What hides a relation between detections: see sgg/modeling/doubts.py.
+DOUBTS = {
+    "usual": 0.4,
+    "least": {"in": 0.15, "on": 0.1, "sitting on": 0.65, "wearing": 0.25},
+    "touching": [
+        *("carrying", "drinking from", "eating", "holding", "talking on", "wearing"),
+        *("lying on", "on", "riding", "sitting on", "standing on"),
+    ],
+    "inside": ["in"],
+    "supported": ["on"],
+    "vague": ["near"],
+}
 CHIRAL = "MODEL.RELATION.CHIRAL", True
 WITHHELD_CLASSES, WITHHELD_STEPS = 20, 1500
 
@@ -72,7 +84,7 @@ def package(source: Path, out: Path) -> None:
     names = list(distinct([*own.vocabulary.objects, *found]))
     assert own.label_ids(names).tolist() == list(range(len(names)))
     config = {k: v for k, v in checkpoint.config.items() if not k.startswith(("DATASETS", "OUT"))}
-    metadata = checkpoint.metadata | {"objects": names, "rivals": RIVALS}
+    metadata = checkpoint.metadata | {"objects": names, "rivals": RIVALS, "doubts": DOUBTS}
     Checkpoint(config, {}, metadata, own.model.state_dict(), checkpoint.step).save(out)
     print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from sgg.core import InputError, SceneGraph
 from sgg.core.vocabulary import lookup
 from sgg.modeling.boxes_model import BoxesModel
+from sgg.modeling.doubts import Doubts
 from sgg.modeling.nodes import Nodes, Result
 from sgg.modeling.relation_stage import build_relations
 from sgg.modeling.rivals import Rivals
@@ -42,6 +43,8 @@ class BoxesPredictor:
         checkpoint.restore(self.model)
         self.model.to(device).eval()
         self.rivals = Rivals(checkpoint.metadata.get("rivals", {}), self.vocabulary.predicates)
+        rules = checkpoint.metadata.get("doubts")
+        self.doubts = Doubts(rules, self.vocabulary.predicates) if rules else None
         self.classes = len(self.vocabulary.objects)
         self._ids = {spoken(name): label for label, name in enumerate(self.vocabulary.objects)}
 
@@ -57,7 +60,13 @@ class BoxesPredictor:
         return np.array([self._ids[name] for name in said], dtype=int)
 
     @torch.inference_mode()
-    def relate(self, objects: SceneGraph, labels: np.ndarray, photo: object = None) -> Result:
+    def relate(
+        self, objects: SceneGraph, labels: np.ndarray, detected_above: float | None = None
+    ) -> Result:
+        """`detected_above` is the least score of the detector that found them, if one did."""
         nodes = given_nodes(objects, labels, self.classes).to(self.model.device)
         scored = _ScoredNodes(**vars(nodes), scores=nodes.boxes.new_tensor(objects.scores[None]))
-        return self.rivals(self.model.relations.predict(scored).per_image([nodes])[0])
+        result = self.model.relations.predict(scored).per_image([nodes])[0]
+        if self.doubts and detected_above is not None:
+            result = self.doubts(result, objects.width * objects.height, detected_above)
+        return self.rivals(result)

@@ -100,10 +100,16 @@ class Predictor:
         if self.reads_pixels:
             assert callable(self._model)
             return self._model(photo)
-        return self.relate(self._detector(photo), photo)
+        return self.relate(self._detector(photo), photo, self._detector.min_score)
 
-    def relate(self, objects: SceneGraph, photo: Image.Image | None) -> SceneGraph:
-        """The same objects, with predicted relations in place of any that they had."""
+    def relate(
+        self, objects: SceneGraph, photo: Image.Image | None, detected_above: float | None = None
+    ) -> SceneGraph:
+        """The same objects, with predicted relations in place of any that they had.
+
+        `detected_above` is the least score of the detector that found them, if one did.
+        """
+        from sgg.pipeline.boxes_predictor import BoxesPredictor
         from sgg.pipeline.results import short_scores
 
         if not self.finds_relations:
@@ -124,7 +130,10 @@ class Predictor:
         if len(rows) > 1:
             known = objects.subgraph(rows, np.arange(0))
             known.scores = np.where(known.scores == NO_SCORE, 1.0, known.scores)
-            result = self._model.relate(known, labels[rows], photo)
+            if isinstance(self._model, BoxesPredictor):
+                result = self._model.relate(known, labels[rows], detected_above)
+            else:
+                result = self._model.relate(known, labels[rows], photo)
             relations, scores = result.relations.numpy(), short_scores(result.relation_scores)
         return replace(
             objects,
