@@ -1,10 +1,18 @@
 """Timing a fresh process, as a user's command would run."""
 
-import os
 import subprocess
 import sys
-import time
 from typing import NamedTuple
+
+# A child starts with its parent's peak memory, so a small process must stand in between.
+LAUNCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+status = subprocess.call(sys.argv[1:])
+peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+print("", time.perf_counter() - started, peak, sep="\\t")
+sys.exit(status)
+"""
 
 
 class Measurement(NamedTuple):
@@ -14,17 +22,16 @@ class Measurement(NamedTuple):
 
 
 def run_python(*arguments: object) -> Measurement:
-    started = time.perf_counter()
     command = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout is not None
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
+    run = subprocess.run(
+        [sys.executable, "-c", LAUNCHER, *command], stdout=subprocess.PIPE, text=True
+    )
+    if run.returncode:
         raise SystemExit(f"{command} failed")
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Measurement(time.perf_counter() - started, usage.ru_maxrss / unit, output)
+    output, seconds, peak = run.stdout.rsplit("\t", 2)
+    return Measurement(
+        float(seconds), int(peak) / (2**20 if sys.platform == "darwin" else 2**10), output
+    )
 
 
 def run_sgg(*arguments: object) -> Measurement:
