@@ -6,11 +6,12 @@ from itertools import combinations, product
 
 import numpy as np
 
-from sgg import InputError, SceneGraph, read_graphs
+from sgg import SceneGraph, read_graphs
 from sgg.core.boxes import pairwise_iou
 from sgg.core.tables import Table
 from sgg.matching import align
 from sgg.matching.evidence import worthwhile_matches
+from tools.arguments import reporting_errors
 
 COPIES, DROPPED, RELABELLED = 8, 0.15, 0.1
 # The camera's shift over the image's size, its zoom, and each corner's jitter over its box's size.
@@ -71,10 +72,8 @@ def main() -> None:
     parser.add_argument("source", nargs="?", default="data/genome/test.jsonl")
     parser.add_argument("--graphs", type=int, default=300)
     options = parser.parse_args()
-    try:
+    with reporting_errors(parser):
         graphs = list(read_graphs(options.source, "test")[: options.graphs])
-    except InputError as error:
-        parser.exit(2, f"error: {error}\n")
     rows = [["Disturbance (shift, zoom, jitter)", "align", "Per-pair assignment", "Ratio"]]
     for name, disturbance in DISTURBANCES.items():
         ours, baseline = error_rates(graphs, disturbance)

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from sgg import InputError
 from sgg.core.tables import Table
 from sgg.mrf import energy, graph_cut, lattice, potts
+from tools.arguments import reporting_errors
 from tools.measure import run_python
 
 Arrays = tuple[np.ndarray, ...]
@@ -125,11 +125,8 @@ def main() -> None:
     for _ in range(2):  # the first may have to compile
         start = run_python("-c", "from sgg.mrf import graph_cut; graph_cut([[1, 2]], [], [])")
     rows = [["Field", "ms", "PyMaxflow's ms", "Speed-up", "MB", "PyMaxflow's MB"]]
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            rows += [compare(name, field, Path(folder)) for name, field in fields(options.file)]
-    except InputError as error:
-        parser.exit(2, f"error: {error}\n")
+    with reporting_errors(parser), tempfile.TemporaryDirectory() as folder:
+        rows += [compare(name, field, Path(folder)) for name, field in fields(options.file)]
     print(Table(rows).markdown())
     print(f"\nA new process with one tiny cut: {start.seconds:.2f} s, {start.megabytes:.0f} MB")
 

@@ -8,11 +8,11 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sgg import InputError
 from sgg.chiral import ChiralLinear, chiral_transform
 from sgg.cli.arguments import positive
 from sgg.core.files import atomic_file
 from sgg.core.tables import Table
+from tools.arguments import reporting_errors
 from tools.pose_lifting import MIRROR_2D, MIRROR_3D, Lifter, load_poses, millimetres, train
 
 NETWORKS = {"Ordinary": (False, False), "Ordinary, flips": (False, True), "Chiral": (True, False)}
@@ -98,11 +98,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=positive, default=3)
     parser.add_argument("--out", type=Path, default=Path("output/chirality.png"))
     options = parser.parse_args()
-    try:
+    with reporting_errors(parser):
         table, errors = lifting(options.file, options.steps, options.seeds)
         draw(errors, options.out)
-    except InputError as error:
-        parser.exit(2, f"error: {error}\n")
     print(f"{table.markdown()}\n\nThe figure is {options.out}")
 
 

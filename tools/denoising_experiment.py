@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from scipy.io import loadmat
 
-from sgg import InputError
 from sgg.cli.arguments import positive
 from sgg.core.files import atomic_file, reading
 from sgg.core.tables import Table
 from sgg.mrf import energy, graph_cut, icm, independent, lattice, potts
+from tools.arguments import reporting_errors
 
 DECODERS = {"Threshold": independent, "ICM": icm, "Graph cut": graph_cut}
 
@@ -66,11 +66,9 @@ def main() -> None:
     parser.add_argument("--draws", type=positive, default=20)
     parser.add_argument("--out", type=Path, default=Path("output/denoising.png"))
     options = parser.parse_args()
-    try:
+    with reporting_errors(parser):
         table, pictures = experiment(load_x(options.file), options.draws)
         draw(pictures, options.out)
-    except InputError as error:
-        parser.exit(2, f"error: {error}\n")
     print(f"{table.markdown()}\n\nThe figure is {options.out}")
 
 

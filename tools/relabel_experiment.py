@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from sgg import GraphSet, InputError, evaluate, read_graphs
+from sgg import GraphSet, evaluate, read_graphs
 from sgg.core.tables import Table
+from tools.arguments import reporting_errors
 
 SHARES = (0.2, 0.5, 1.0)
 
@@ -53,7 +54,7 @@ def main() -> None:
         help="the share of relations to remove first, if the data lists only related objects",
     )
     options = parser.parse_args()
-    try:
+    with reporting_errors(parser):
         graphs = read_graphs(options.source, "test")
         if related_objects(graphs).all():
             print(
@@ -62,8 +63,6 @@ def main() -> None:
             draws = np.random.default_rng(0).random(len(graphs.relations))
             graphs = graphs.filtered(relations=draws >= options.hide)
         table = experiment(graphs, options.k)
-    except InputError as error:
-        parser.exit(2, f"error: {error}\n")
     print(f"SGGen / SGGen+ at K = {options.k}, protocol motifs, in percent\n\n{table.markdown()}")
 
 

@@ -13,6 +13,7 @@ from sgg import GraphSet, InputError, SceneGraph, evaluate, read_graphs
 from sgg.core.files import atomic_file
 from sgg.core.tables import Table
 from sgg.mrf.selection import select
+from tools.arguments import reporting_errors
 
 Rule = Callable[[SceneGraph], SceneGraph]
 MIN_SCORES = (None, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6)
@@ -95,11 +96,9 @@ def main() -> None:
     parser.add_argument("predictions", help="a model's SGDet predictions for it")
     parser.add_argument("--out", type=Path, default=Path("output/selection.png"))
     options = parser.parse_args()
-    try:
+    with reporting_errors(parser):
         table, curves = experiment(read_graphs(options.truth), read_graphs(options.predictions))
         draw(curves, options.out)
-    except InputError as error:
-        parser.exit(2, f"error: {error}\n")
     print(f"{table.markdown()}\n\nThe figure is {options.out}")
 
 

@@ -80,6 +80,16 @@ def _load_packed(path: str, row: int) -> Image.Image:
         raise InputError(f"{path}: cannot read image {row}: {error}") from error
 
 
+def photo_stamp(graph: SceneGraph) -> tuple[int | None, int, int] | None:
+    """Changes when the graph's photo does, without reading it. None if there is no such file."""
+    file, row = split_row(str(graph.photo_path))
+    try:
+        status = os.stat(file)
+    except (OSError, ValueError):
+        return None
+    return row, status.st_size, status.st_mtime_ns
+
+
 def load_photo(graph: SceneGraph) -> Image.Image:
     """A graph's photo. One of another size than the graph states would not fit the boxes."""
     if graph.photo_path is None:

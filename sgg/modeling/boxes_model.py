@@ -43,6 +43,5 @@ class BoxesModel(nn.Module):
     def predict(
         self, samples: Sequence[Nodes], tasks: Sequence[str] = tasks
     ) -> dict[str, list[Result]]:
-        with full_precision(self.device):
-            prediction = self.relations.predict(Nodes.join(samples).to(self.device))
+        prediction = self.relations.predict(Nodes.join(samples).to(self.device))
         return dict.fromkeys(tasks, prediction.per_image(samples))

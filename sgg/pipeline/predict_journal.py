@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from sgg.core import GraphSet, InputError, SceneGraph
 from sgg.core.files import write_bytes
-from sgg.core.graph import split_row
+from sgg.core.images import photo_stamp
 from sgg.core.validation import validate
 from sgg.formats.jsonl import encode_graph, read_jsonl, write_graphs
 
@@ -25,11 +25,7 @@ def digest(*parts: object) -> str:
 
 def _stamp(job: SceneGraph) -> str:
     """Changes with the photo, and with the given boxes."""
-    photo = None
-    with suppress(OSError, ValueError):
-        status = os.stat(split_row(str(job.photo_path))[0])
-        photo = status.st_size, status.st_mtime_ns
-    return digest(photo, encode_graph(job, job.folder))
+    return digest(photo_stamp(job), encode_graph(job, job.folder))
 
 
 class Journal:

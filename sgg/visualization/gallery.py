@@ -14,8 +14,7 @@ from PIL import Image
 
 from sgg.core import InputError, SceneGraph
 from sgg.core.files import write_bytes
-from sgg.core.graph import split_row
-from sgg.core.images import load_photo
+from sgg.core.images import load_photo, photo_stamp
 from sgg.evaluation import Report
 from sgg.evaluation.marks import Marks
 from sgg.visualization.diagram import NO_GRAPHVIZ, has_graphviz
@@ -143,11 +142,7 @@ class Gallery:
 
     def _stamp(self, part: SceneGraph, scene: dict[str, Any]) -> bytes:
         """A comment that changes with anything that the pictures depend on."""
-        photo = None
-        with suppress(OSError, ValueError):
-            file, row = split_row(str(part.photo_path))
-            status = os.stat(file)
-            photo = row, status.st_size, status.st_mtime_ns
+        photo = photo_stamp(part)
         masks = [keys.get("mask") for keys in part.extras.objects.values()]
         settings = REVISION, self._has_graphviz, self._limits.get("max_relations")
         inputs = [settings, photo, int(part.width), int(part.height), masks, script_json(scene)]
