@@ -9,9 +9,9 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import BACKBONE_REGISTRY, FPN, Backbone
 from detectron2.modeling.backbone.fpn import LastLevelMaxPool
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from sgg.core import InputError
+from sgg.modeling.fast_layers import use_fast_layers
 
 
 def _create(name: str, strides: list[int], pretrained: bool) -> Any:
@@ -30,13 +30,6 @@ def _create(name: str, strides: list[int], pretrained: bool) -> Any:
     return timm.create_model(name, pretrained=pretrained, features_only=True, out_indices=indices)
 
 
-class ChannelsLastGELU(nn.Module):
-    """torch's fast GELU on a CPU, at half the time, takes only tensors that look contiguous."""
-
-    def forward(self, features: Tensor) -> Tensor:
-        return F.gelu(features.movedim(1, -1)).movedim(-1, 1)
-
-
 class TimmBackbone(Backbone):
     """Features are named as in Detectron2's ResNet: `res3` has stride 8, `res5` stride 32."""
 
@@ -45,9 +38,7 @@ class TimmBackbone(Backbone):
         self.name, self._out_features = name, sorted(out_features)
         self.strides = [2 ** int(feature.removeprefix("res")) for feature in self._out_features]
         self.network = _create(name, self.strides, pretrained=False)
-        for path, module in list(self.network.named_modules()):
-            if type(module).__name__ == "GELU" and getattr(module, "approximate", "none") == "none":
-                self.network.set_submodule(path, ChannelsLastGELU())
+        use_fast_layers(self.network)
         stages = self.network.feature_info
         self._out_feature_strides = dict(zip(self._out_features, self.strides, strict=True))
         self._out_feature_channels = dict(zip(self._out_features, stages.channels(), strict=True))
