@@ -121,6 +121,13 @@ def test_the_frequency_table_is_counted_again_on_other_data(data):
     assert "40 images, 120 objects" in succeeds(*arguments(data), *other)
 
 
+def test_a_run_that_only_counted_has_nothing_to_resume(data):
+    counting = *arguments(data), "--use_freq_prior"
+    succeeds(*counting)
+    assert "no steps to resume; --inference evaluates it" in refused(*counting, "--resume")
+    assert "Evaluating the frequency table" in succeeds(*counting[:2], "--inference")
+
+
 def test_other_ways_of_scoring_lose_nothing_of_a_run(data, run):
     shutil.copytree(run, "run")
     own, before = (*arguments(data), "OUTPUT_DIR", "run"), metrics("run")

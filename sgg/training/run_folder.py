@@ -81,9 +81,16 @@ class RunFolder:
         """That step's checkpoint, or the last; None if the run stopped before its first."""
         if step is not None:
             return Checkpoint.load(self.require_step(step))
-        if not (steps := self.steps()) and self.final.exists():
-            raise InputError(f"{self.path}: its checkpoints folder is gone, so it cannot resume")
-        return Checkpoint.load(self.checkpoint(steps[-1])) if steps else None
+        if steps := self.steps():
+            return Checkpoint.load(self.checkpoint(steps[-1]))
+        if not self.final.exists():
+            return None
+        if Checkpoint.load(self.final).step == 0:  # a model with no parameters to train
+            raise InputError(
+                f"{self.path}: the run is complete, and its last stage has no steps to resume; "
+                "--inference evaluates it"
+            )
+        raise InputError(f"{self.path}: its checkpoints folder is gone, so it cannot resume")
 
     def rewind(self, step: int, last_step: int, results: list[Path]) -> None:
         """Set aside what training on from `step` would overwrite."""
