@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from sgg.core import InputError
-from sgg.correspondence.extras import optional
+from sgg.correspondence.extras import import_transformers
 
 MEAN, DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 # All that a checkpoint may say of the encoder: other keys of such configs can name code to load.
@@ -26,13 +26,9 @@ SHAPE_KEYS = (
 CACHE_BYTES = 2 * 2**30
 
 
-def _transformers() -> Any:
-    return optional("transformers", "the DINOv2 encoder")
-
-
 def pretrained(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The shape and weights of a model on the hub or in a folder."""
-    transformers, place = _transformers(), str(Path(name).expanduser())
+    transformers, place = import_transformers(), str(Path(name).expanduser())
     transformers.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
@@ -51,7 +47,7 @@ def pretrained(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
 class FrozenDinov2(nn.Module):
     def __init__(self, shape: dict[str, Any]) -> None:
         super().__init__()
-        transformers = _transformers()
+        transformers = import_transformers()
         self.shape = {key: shape[key] for key in SHAPE_KEYS}
         self.model = transformers.Dinov2Model(transformers.Dinov2Config(**self.shape))
         self.requires_grad_(False)

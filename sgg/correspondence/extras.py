@@ -1,20 +1,10 @@
-"""The libraries of the `correspondence` extra."""
+"""The libraries of the `correspondence` extra, each imported when it is called."""
 
-from importlib import import_module
-from typing import Any
+from functools import partial
 
-from sgg.core import InputError
+from sgg.core.optional import import_optional
 
-
-def optional(module: str, purpose: str) -> Any:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise InputError(
-            f"{purpose} needs `{module}`, which cannot be imported: "
-            'use ./run, or `pip install ".[correspondence]"` in a clone'
-        ) from error
-
-
-def opencv() -> Any:
-    return optional("cv2", "training a correspondence model")
+_library = partial(import_optional, extra="correspondence")
+opencv = partial(_library, "cv2", "training a correspondence model")
+import_transformers = partial(_library, "transformers", "the DINOv2 encoder")
+import_trimesh = partial(_library, "trimesh", "reading meshes")

@@ -11,7 +11,7 @@ import numpy as np
 
 from sgg.core import InputError
 from sgg.core.files import reading
-from sgg.correspondence.extras import optional
+from sgg.correspondence.extras import import_trimesh
 
 SUFFIXES = (".obj", ".ply", ".stl", ".off", ".glb")
 MAX_BYTES = 256 * 2**20
@@ -48,7 +48,7 @@ class Mesh:
 
 
 def load_mesh(path: Path) -> Mesh:
-    trimesh = optional("trimesh", "reading meshes")
+    trimesh = import_trimesh()
     with reading(path):
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: larger than the limit of 256 MiB for a mesh")

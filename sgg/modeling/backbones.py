@@ -11,14 +11,12 @@ from detectron2.modeling.backbone.fpn import LastLevelMaxPool
 from torch import Tensor, nn
 
 from sgg.core import InputError
+from sgg.core.optional import import_optional
 from sgg.modeling.fast_layers import use_fast_layers
 
 
 def _create(name: str, strides: list[int], pretrained: bool) -> Any:
-    try:
-        import timm
-    except ImportError as error:
-        raise InputError("timm backbones need the timm package: pip install timm") from error
+    timm = import_optional("timm", "a timm backbone", extra="timm")
     name = name.removeprefix("timm/")
     if not timm.is_model(name):
         raise InputError(f"MODEL.TIMM.NAME: timm has no model {name!r}")

@@ -8,18 +8,14 @@ from typing import Any
 import torch
 
 from sgg.core import InputError
+from sgg.core.optional import import_optional
 
 WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")  # the second is read with weights_only
 SETTINGS = ("*config.json", "tokenizer.json", "special_tokens_map.json", "vocab.txt")
 
 
 def import_transformers() -> Any:
-    try:
-        import transformers
-    except ImportError as error:
-        raise InputError(
-            'this model needs `transformers`: use ./run, or `pip install ".[predict]"` in a clone'
-        ) from error
+    transformers = import_optional("transformers", "this model", extra="predict")
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     return transformers
