@@ -85,6 +85,12 @@ def test_a_file_of_several_splits_never_leaks_one_into_another(tmp_path):
         read_graphs(write_lines(path, [record("untagged", []), *lines]), "test")
 
 
+def test_one_split_of_a_folder_is_read_without_opening_the_others(tmp_path):
+    write_lines(tmp_path / "val.jsonl", [record("v", [])])
+    (tmp_path / "train.json").write_text('{"half a download": [')
+    assert read_graphs(tmp_path, "val").ids.tolist() == ["v"]
+
+
 def test_a_folder_is_read_whole_or_not_at_all(tmp_path):
     for name in ("train", "dev", "test"):
         write_lines(tmp_path / f"{name}.jsonl", [record(name, [])])

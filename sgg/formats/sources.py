@@ -62,7 +62,9 @@ def find_parts(path: Path, split: str | None) -> list[Path]:
         return [path / "scene_graphs.json"]
     if _per_image_files(path):
         return [path]
-    found = [file for file in files if file.suffix.lower() == ".jsonl" or _reader(file)]
+    # Recognising a JSON file reads all of it, so those of other splits are left alone.
+    named = [file for file in files if split and split_named(file.name) == split]
+    found = _readable(named) or _readable(files)
     found = found or [
         inner
         for inner in sorted(path.iterdir())
@@ -119,6 +121,10 @@ def _reader(path: Path) -> Reader | None:
     if module is None:
         return lines if named_as_lines else None
     return lambda split: select_split(module.read(document, split), split)
+
+
+def _readable(files: list[Path]) -> list[Path]:
+    return [file for file in files if file.suffix.lower() == ".jsonl" or _reader(file)]
 
 
 def _listed(parts: list[Path]) -> str:
