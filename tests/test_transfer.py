@@ -107,6 +107,18 @@ def test_a_mask_moves_and_keeps_its_labels(transfer, mode):
     ).all()
 
 
+@pytest.mark.parametrize("name", ["mask.png", "mask.gif"])
+@pytest.mark.parametrize("clear", [0, 1])
+def test_a_palettes_transparent_entry_is_the_background(transfer, name, clear):
+    entries = np.full((80, 160), clear, np.uint8)
+    entries[10:20, 10:30] = 1 - clear
+    mask = Image.fromarray(entries)
+    mask.putpalette([255, 0, 0, 0, 255, 0])
+    mask.save(name, transparency=clear)
+    succeeds(*transfer(name))
+    assert Image.open("out/a.mask.png").getbbox() == (60, 30, 100, 60)
+
+
 def test_labels_that_a_png_cannot_hold_are_refused(transfer):
     Image.fromarray(np.full((80, 160), 70_000, np.int32)).save("mask.tif")
     assert "from 0 to 65535" in refused(*transfer("mask.tif"))

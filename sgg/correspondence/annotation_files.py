@@ -44,14 +44,23 @@ def _read_mask(path: Path, size: tuple[int, int]) -> Mask:
         if (labels != labels.clip(0, 2**16 - 1).round()).any():
             raise InputError(f"{path}: a mask's labels must be whole numbers from 0 to 65535")
         image = Image.fromarray(labels.astype(np.uint16))
-    elif image.mode not in LABEL_MODES:
-        opacity = image.convert("RGBA").getchannel("A")
+    elif image.mode not in LABEL_MODES or _hides_a_label(image):
+        opacity = _opacity(image)
         # A paint program's layer: what is painted is the mask, be the paint black.
         is_layer = opacity.getextrema() != (255, 255)
         image = _painted(image, opacity) if is_layer else image.convert("RGB")
     if not len(mask := Mask(image)):
         raise InputError(f"{path}: the mask is empty: every pixel is 0")
     return mask
+
+
+def _opacity(image: Image.Image) -> Image.Image:
+    return image.convert("RGBA").getchannel("A")
+
+
+def _hides_a_label(image: Image.Image) -> bool:
+    """A GIF or a PNG with no alpha channel may still call any of its values transparent."""
+    return bool(np.asarray(image)[np.asarray(_opacity(image)) == 0].any())
 
 
 def _painted(layer: Image.Image, opacity: Image.Image) -> Image.Image:
