@@ -1,5 +1,6 @@
 """The renderer, retrieval, composition and the losses, on generated meshes."""
 
+import pickle
 from itertools import pairwise
 
 import numpy as np
@@ -185,6 +186,7 @@ def test_a_quartets_photos_move_as_its_renderings_do(monkeypatch):
     photos, cameras = zip(*(photo_of(mesh, azimuth) for azimuth in azimuths), strict=True)
     poses = [Pose(c, a, 0, np.zeros(1)) for c, a in zip(cameras, azimuths, strict=True)]
     quartets = Quartets(list(photos), [mesh], poses, cut_out=0)
+    in_a_worker = pickle.loads(pickle.dumps(quartets))  # as on macOS, which does not fork
     for seed in range(9):
         quartet = quartets((seed % 3, seed))
         r1, r2 = (
@@ -193,7 +195,7 @@ def test_a_quartets_photos_move_as_its_renderings_do(monkeypatch):
         pulled = follow(torch.from_numpy(quartet.flow)[None], r2[None])[0]
         assert quartet.matchable.sum() > quartet.foreground.sum() / 2
         assert ((pulled - r1).abs().amax(dim=0)[quartet.matchable] < 0.1).float().mean() > 0.75
-        again = quartets((seed % 3, seed))
+        again = in_a_worker((seed % 3, seed))
         assert all((again.pictures[role] == x).all() for role, x in quartet.pictures.items())
 
 

@@ -1,8 +1,8 @@
 """Training items: two photos, and one model rendered in the pose of each."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -65,6 +65,10 @@ class Quartets:
         ]
         self.azimuths = np.array([pose.azimuth for pose in self.poses])
         self._picture = lru_cache(CACHED_PICTURES if self.variants else 0)(self._develop)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that is not forked builds its own, since the cache cannot be pickled."""
+        return Quartets, tuple(getattr(self, field.name) for field in fields(self))
 
     def __call__(self, draw: tuple[int, int]) -> Quartet:
         """The quartet that starts at a photo, for a seed."""
