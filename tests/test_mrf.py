@@ -203,7 +203,8 @@ def test_bad_fields_are_refused(decode, place, bad, message):
 
 def test_numba_loads_late_and_caches_even_where_the_package_cannot_be_written(tmp_path):
     shutil.copytree(ROOT / "sgg", tmp_path / "sgg", ignore=shutil.ignore_patterns("__pycache__"))
-    (tmp_path / "sgg/mrf/__pycache__").touch()  # unlike permissions, this stops root too
+    for package in "mrf", "correspondence":
+        (tmp_path / "sgg" / package / "__pycache__").touch()  # unlike permissions, this stops root
     script = """
 import sys, sgg.mrf
 assert "numba" not in sys.modules
@@ -211,11 +212,11 @@ assert sgg.mrf.icm([[1, 9], [2, 1]], sgg.mrf.potts([1]), [[0, 1]]).tolist() == [
 print(len(sgg.mrf.local_search.improve.stats.cache_hits))
 """
 
-    def cache_hits(cache):
+    def cache_hits(cache, more=""):
         variables = {key: value for key, value in os.environ.items() if "NUMBA" not in key}
         variables |= {"HOME": str(cache), "XDG_CACHE_HOME": str(cache), "PYTHONPATH": ""}
-        command = [sys.executable, "-c", script]
+        command = [sys.executable, "-c", script + more]
         return int(subprocess.check_output(command, cwd=tmp_path, env=variables))
 
     assert [cache_hits(tmp_path / "cache") for _ in range(2)] == [0, 1]
-    assert cache_hits(tmp_path / "sgg/__init__.py") == 0
+    assert cache_hits(tmp_path / "sgg/__init__.py", "import sgg.correspondence.render") == 0

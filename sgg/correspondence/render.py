@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from functools import cache
 
-import numba
 import numpy as np
 
 from sgg.correspondence.camera import project
 from sgg.correspondence.meshes import Mesh
+from sgg.mrf.compiled import compiled
 
 DEPTH_TOLERANCE = 1e-4  # of the distance to the object
 
@@ -63,7 +63,7 @@ def _look(
     return _nearest_faces(corners * size, 1 / depths, mesh.faces, places, size)
 
 
-@numba.njit(cache=True)
+@compiled
 def _nearest_faces(
     corners: np.ndarray, nearness: np.ndarray, faces: np.ndarray, places: np.ndarray, size: int
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -8,17 +8,20 @@ import numpy as np
 from numba import njit
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compiled on first use. The cache is beside the source, or else in the user's cache folder.
-
-    Kernels cannot allocate, since counting references to their arrays would double their time.
-    They cast indices to unsigned types where that spares a test for negative ones.
-    """
-    options: dict[str, Any] = {"nogil": True, "_nrt": False}
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Compiled on first use. The cache is beside the source, or else in the user's cache folder."""
     try:
         return njit(function, cache=True, **options)
     except RuntimeError:  # neither folder can be written
         return njit(function, **options)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Kernels cannot allocate, since counting references to their arrays would double their time.
+
+    They cast indices to unsigned types where that spares a test for negative ones.
+    """
+    return compiled(function, nogil=True, _nrt=False)
 
 
 def workspace(**layout: tuple[Any, ...]) -> dict[str, np.ndarray]:
