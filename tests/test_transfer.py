@@ -112,8 +112,9 @@ def test_a_mask_moves_and_keeps_its_labels(transfer, mode):
 def test_a_palettes_transparent_entry_is_the_background(transfer, name, clear):
     entries = np.full((80, 160), clear, np.uint8)
     entries[10:20, 10:30] = 1 - clear
+    entries[:5] = 2 * clear  # black is the background too
     mask = Image.fromarray(entries)
-    mask.putpalette([255, 0, 0, 0, 255, 0])
+    mask.putpalette([255, 0, 0, 0, 255, 0, 0, 0, 0])
     mask.save(name, transparency=clear)
     succeeds(*transfer(name))
     assert Image.open("out/a.mask.png").getbbox() == (60, 30, 100, 60)

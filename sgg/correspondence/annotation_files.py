@@ -44,11 +44,14 @@ def _read_mask(path: Path, size: tuple[int, int]) -> Mask:
         if (labels != labels.clip(0, 2**16 - 1).round()).any():
             raise InputError(f"{path}: a mask's labels must be whole numbers from 0 to 65535")
         image = Image.fromarray(labels.astype(np.uint16))
-    elif image.mode not in LABEL_MODES or _hides_a_label(image):
+    elif image.mode not in LABEL_MODES:
         opacity = _opacity(image)
         # A paint program's layer: what is painted is the mask, be the paint black.
         is_layer = opacity.getextrema() != (255, 255)
         image = _painted(image, opacity) if is_layer else image.convert("RGB")
+    elif _hides_a_label(image):
+        black = Image.new("RGBA", image.size, "black")
+        image = Image.alpha_composite(black, image.convert("RGBA")).convert("RGB")
     if not len(mask := Mask(image)):
         raise InputError(f"{path}: the mask is empty: every pixel is 0")
     return mask
