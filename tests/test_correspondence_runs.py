@@ -179,9 +179,16 @@ def test_a_missing_library_names_the_extra(settings, module, monkeypatch):
     assert re.search(rf"needs `{module}`.*\[correspondence\]", refused(*command(settings)))
 
 
-def test_resuming_refuses_another_network(finished):
-    arguments = "--resume", "OUTPUT_DIR", finished, "MODEL.FLOW.WIDTH", 64
-    assert "trained with MODEL.FLOW.WIDTH 32" in refused("--config-file", CONFIG, *arguments)
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        (("MODEL.FLOW.WIDTH", 64), "trained with MODEL.FLOW.WIDTH 32"),
+        (("SOLVER.OPTIMIZER", "SGD"), "trained with SOLVER.OPTIMIZER AdamW; it cannot change"),
+        (("SOLVER.MAX_ITER", 3), "already past step 3"),
+    ],
+)
+def test_resuming_refuses_another_run(finished, setting, message):
+    assert message in refused("--config-file", CONFIG, "--resume", "OUTPUT_DIR", finished, *setting)
 
 
 def test_every_added_key_is_documented():

@@ -1,8 +1,6 @@
 """What `--config-file` does with a correspondence config."""
 
 import logging
-from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -36,10 +34,7 @@ def run(request: RunRequest) -> None:
     cfg = _config(request)
     folder = request.folder_named(cfg, RUN_FOLDER)
     opencv()
-    with (
-        distributed.process_group(distributed.choose_device(cfg.MODEL.DEVICE)),
-        logging_to(None) if distributed.is_main() else nullcontext(),
-    ):
+    with distributed.process_group(distributed.choose_device(cfg.MODEL.DEVICE)), logging_to(None):
         if not request.inference:
             _Training(request, folder).run()
         elif distributed.is_main():
@@ -121,7 +116,7 @@ class _Training:
             short.SOLVER.MAX_ITER = max(steps, self.imitated.step if self.imitated else 0)
             stages.append(self._trainer(short, self.inner, self.imitated))
         stages.append(self._trainer(cfg, folder, self.resumed))
-        with folder.training(self._prepare_folder):
+        with self.request.training(cfg, stages[-1], self.inner, _results(folder)):
             self._describe()
             for stage in stages:
                 stage.folder.create()
@@ -131,16 +126,6 @@ class _Training:
                 self._test()
 
     def _trainer(self, cfg: CfgNode, folder: RunFolder, resumed: Checkpoint | None) -> Trainer:
-        metadata = {"network": self.network.metadata()}
-        start = Checkpoint(flatten(cfg), self.request.lasting_overrides(), metadata)
-        if resumed is not None:
-            if (used := resumed.config.get("SOLVER.OPTIMIZER")) != cfg.SOLVER.OPTIMIZER:
-                raise InputError(
-                    f"{resumed.path}: trained with {used}; the optimizer cannot change"
-                )
-            if resumed.step > cfg.SOLVER.MAX_ITER:
-                raise InputError(f"{resumed.path}: already past step {cfg.SOLVER.MAX_ITER}")
-            start = replace(start, step=resumed.step, trainer=resumed.trainer)
         imitates = folder == self.inner
         weights = {name.lower(): weight for name, weight in cfg.LOSS.items()}
         return Trainer(
@@ -149,7 +134,7 @@ class _Training:
             load=self.quartets.example if imitates else self.quartets,
             groups=np.zeros(len(self.quartets.photos)),
             folder=folder,
-            start=start,
+            start=self.request.starting_point(cfg, {"network": self.network.metadata()}, resumed),
             label="imitation step" if imitates else "cycle step",
             validate=Scorer(self.network, self.val).scores if self.val else None,
             illustrate=self._illustrate,
@@ -160,14 +145,6 @@ class _Training:
         if self.val is not None:
             pictures["transfer"] = np.asarray(Scorer(self.network, self.val).picture(0))
         return pictures
-
-    def _prepare_folder(self) -> None:
-        folder = self.folder
-        if not self.request.resume:
-            folder.set_aside([*folder.files(), self.inner.path, *_results(folder)])
-        elif self.resumed is not None:
-            folder.rewind(self.resumed.step, self.cfg.SOLVER.MAX_ITER, _results(folder))
-        folder.record(self.cfg.dump(allow_unicode=True), self.request.lasting_overrides())
 
     def _describe(self) -> None:
         photos = self.quartets.photos

@@ -1,7 +1,5 @@
 """What `--config-file` does."""
 
-from contextlib import nullcontext
-
 from sgg.pipeline.inference_run import run_inference
 from sgg.pipeline.request import FREQUENCY_KEY, Request
 from sgg.pipeline.training_run import TrainingRun
@@ -28,10 +26,7 @@ def run(request: Request) -> None:
     device = distributed.choose_device(request.config().MODEL.DEVICE)
     if request.visualize:
         require_graphviz()
-    with (
-        distributed.process_group(device),
-        logging_to(None) if distributed.is_main() else nullcontext(),
-    ):
+    with distributed.process_group(device), logging_to(None):
         if request.inference and not _needs_only_counting(request):
             run_inference(request)
         else:

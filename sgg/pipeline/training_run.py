@@ -23,11 +23,12 @@ from sgg.pipeline.request import DETECTOR_FOLDER, FREQUENCY_KEY, Request
 from sgg.pipeline.samples import TrainingSamples
 from sgg.pipeline.scoring import RESULT_FILES, Scorer
 from sgg.training.checkpoint import Checkpoint
-from sgg.training.config import flatten
 from sgg.training.loop import Trainer
 from sgg.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
+
+FIXED_KEYS = ("MODEL.TRAINING", "MODEL.BACKBONE.FREEZE_AT", FREQUENCY_KEY)  # for a resumed run
 
 
 class TrainingRun:
@@ -38,7 +39,7 @@ class TrainingRun:
         self.folder = request.folder(request.config())
         if request.resume:
             request.recall_overrides(self.folder.stored_overrides())
-        cfg, inner = request.config(), RunFolder(self.folder.path / DETECTOR_FOLDER)
+        cfg, self.inner = request.config(), RunFolder(self.folder.path / DETECTOR_FOLDER)
         self.resumed = self.folder.resume_point(request.resume_step) if request.resume else None
         if cfg.MODEL.TRAINING == "boxes" and cfg.MODEL.WEIGHTS:
             raise InputError(
@@ -51,7 +52,7 @@ class TrainingRun:
             self.detector = self.resumed or request.trained_detector(cfg)
             self.graphs = _numbered_like(self.graphs, self.detector)
         elif cfg.MODEL.TRAINING == "stepwise" and request.resume and self.resumed is None:
-            self.detector = inner.resume_point(None)
+            self.detector = self.inner.resume_point(None)
         if source := self.resumed or self.detector:
             request.follow(source, detector_only=self.resumed is None)
         self.cfg = cfg = request.config()
@@ -78,9 +79,10 @@ class TrainingRun:
         folder, kind = self.folder, self.cfg.MODEL.TRAINING
         first = None
         if kind == "stepwise" and self.resumed is None:
-            first = self._stage("detector", RunFolder(folder.path / DETECTOR_FOLDER), self.detector)
+            first = self._stage("detector", self.inner, self.detector)
         last = self._stage("relations" if kind == "stepwise" else kind, folder, self.resumed)
-        with folder.training(self._prepare_folder):
+        results = [folder.path / name for name in RESULT_FILES]
+        with self.request.training(self.cfg, last.trainer, self.inner, results):
             self._describe()
             if first is not None:
                 first.train()
@@ -96,11 +98,10 @@ class TrainingRun:
 
     def _stage(self, training: str, folder: RunFolder, resumed: Checkpoint | None) -> "_Stage":
         cfg = stage_config(self.cfg, training)
-        start = Checkpoint(flatten(cfg), self.request.lasting_overrides(), self.priors.metadata())
+        start = self.request.starting_point(cfg, self.priors.metadata(), resumed, FIXED_KEYS)
         if resumed is not None:
-            self._require_same_run(cfg, resumed)
+            self._require_same_data(resumed)
             model = restore_model(cfg, resumed)
-            start = replace(start, model=resumed.model, step=resumed.step, trainer=resumed.trainer)
         else:
             model = build_model(cfg, self.priors)
             if isinstance(model, BoxesModel):
@@ -113,28 +114,12 @@ class TrainingRun:
                 self.detector.restore(model.detector, "detector.")
         return _Stage(self, cfg, model, folder, start)
 
-    def _require_same_run(self, cfg: CfgNode, resumed: Checkpoint) -> None:
+    def _require_same_data(self, resumed: Checkpoint) -> None:
         stored = Priors.stored_in(resumed)
         if stored.vocabulary != self.priors.vocabulary:
             raise InputError(f"{resumed.path}: its vocabulary is not that of {self.graphs.source}")
         if not stored.triplet_counts.equal(self.priors.triplet_counts):
             raise InputError(f"{resumed.path}: was trained on other data than {self.graphs.source}")
-        for key in "MODEL.TRAINING", "MODEL.BACKBONE.FREEZE_AT", "SOLVER.OPTIMIZER", FREQUENCY_KEY:
-            if (trained := resumed.config.get(key, False)) != flatten(cfg)[key]:
-                raise InputError(f"{resumed.path}: trained with {key} {trained}; it cannot change")
-        if resumed.step > cfg.SOLVER.MAX_ITER:
-            raise InputError(
-                f"{resumed.path}: already past step {cfg.SOLVER.MAX_ITER}, the last one"
-            )
-
-    def _prepare_folder(self) -> None:
-        folder = self.folder
-        results = [folder.path / name for name in RESULT_FILES]
-        if not self.request.resume:
-            folder.set_aside([*folder.files(), folder.path / DETECTOR_FOLDER, *results])
-        elif self.resumed is not None:
-            folder.rewind(self.resumed.step, stage_steps(self.cfg), results)
-        folder.record(self.cfg.dump(allow_unicode=True), self.request.lasting_overrides())
 
     def _describe(self) -> None:
         logger.info("Training on %s: %s", self.graphs.source, self.graphs.census())
@@ -145,11 +130,6 @@ class TrainingRun:
         elif self.detector is not None:
             action = "Resuming" if self.cfg.MODEL.TRAINING == "stepwise" else "Freezing"
             logger.info("%s the detector of %s", action, self.detector.path)
-
-
-def stage_steps(cfg: CfgNode) -> int:
-    kind = cfg.MODEL.TRAINING
-    return stage_config(cfg, "relations" if kind == "stepwise" else kind).SOLVER.MAX_ITER
 
 
 class _Stage:

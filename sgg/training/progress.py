@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
+from sgg.training import distributed
+
 logger = logging.getLogger(__name__)
 
 
@@ -40,7 +42,10 @@ class _LogFile(logging.FileHandler):
 
 @contextmanager
 def logging_to(path: Path | None) -> Iterator[None]:
-    """Copy the package's log to a file or, for None, to standard output."""
+    """Copy the first process's log to a file or, for None, to standard output."""
+    if not distributed.is_main():
+        yield
+        return
     handler = (
         logging.StreamHandler(sys.stdout) if path is None else _LogFile(path, encoding="utf-8")
     )

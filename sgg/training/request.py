@@ -1,13 +1,18 @@
 """What the user asked of a run, whatever its model."""
 
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
 
-from sgg.training.config import find_config
+from sgg.core import InputError
+from sgg.training.checkpoint import Checkpoint
+from sgg.training.config import find_config, flatten
+from sgg.training.loop import Trainer
 from sgg.training.run_folder import RunFolder
 
 logger = logging.getLogger(__name__)
@@ -54,3 +59,39 @@ class RunRequest:
             path = Path(cfg.OUTPUT_DIR).expanduser().absolute()
             return RunFolder(path.with_name(path.name + self.suffix) if self.suffix else path)
         return RunFolder(OUTPUT_ROOT / self.config_path.stem / f"{name}{self.suffix}")
+
+    def starting_point(
+        self,
+        cfg: CfgNode,
+        metadata: dict[str, Any],
+        resumed: Checkpoint | None,
+        fixed_keys: Sequence[str] = (),
+    ) -> Checkpoint:
+        """Where a stage starts. On resuming, `fixed_keys` and the optimizer must be unchanged."""
+        start = Checkpoint(flatten(cfg), self.lasting_overrides(), metadata)
+        if resumed is None:
+            return start
+        for key in *fixed_keys, "SOLVER.OPTIMIZER":
+            if (trained := resumed.config.get(key, False)) != start.config[key]:
+                raise InputError(f"{resumed.path}: trained with {key} {trained}; it cannot change")
+        if resumed.step > (last := cfg.SOLVER.MAX_ITER):
+            raise InputError(f"{resumed.path}: already past step {last}, the last one")
+        return replace(start, model=resumed.model, step=resumed.step, trainer=resumed.trainer)
+
+    def training(
+        self, cfg: CfgNode, last: Trainer, inner: RunFolder, results: list[Path]
+    ) -> AbstractContextManager[None]:
+        """Take the `last` stage's folder, and set aside what this run would overwrite there.
+
+        `inner` is the folder of the stage before it.
+        """
+        folder = last.folder
+
+        def prepare() -> None:
+            if not self.resume:
+                folder.set_aside([*folder.files(), inner.path, *results])
+            elif last.start.step:
+                folder.rewind(last.start.step, last.solver.MAX_ITER, results)
+            folder.record(cfg.dump(allow_unicode=True), self.lasting_overrides())
+
+        return folder.training(prepare)

@@ -136,7 +136,7 @@ class RunFolder:
 
     def logging(self) -> AbstractContextManager[None]:
         self.create()
-        return logging_to(self.log) if distributed.is_main() else nullcontext()
+        return logging_to(self.log)
 
     @contextmanager
     def training(self, prepare: Callable[[], None]) -> Iterator[None]:
