@@ -3,9 +3,12 @@
 import contextlib
 import io
 import shutil
+import sys
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +18,7 @@ from sgg.cli import main as sgg
 from sgg.core.tables import Table
 from sgg.formats.check import flaws
 from sgg.matching import align
+from sgg.pipeline.predict_inputs import find_photos
 from sgg.visualization import Gallery
 from tools.benchmark.inputs import config, write_checkpoint, write_photos
 from tools.benchmark.timing import now
@@ -126,3 +130,26 @@ def commands(y: float, scratch: Path) -> Table:
             ]
         )
     return Table(rows)
+
+
+def own_photos(y: float, scratch: Path, arguments: list[str], count: int) -> Table:
+    """`sgg predict` on one of the given photos, and on many; too few are repeated."""
+    source, *flags = arguments
+    photos = find_photos([source], partial(print, file=sys.stderr))
+    (folder := scratch / "photos").mkdir()
+    for number, photo in enumerate(islice(cycle(photos), count)):
+        (folder / f"{number}{Path(photo).suffix}").symlink_to(photo)
+    *singles, many = (
+        run_sgg("predict", given, "--out", scratch / str(number), *flags)
+        for number, given in enumerate([photos[0]] * 3 + [str(folder)])
+    )
+    first = median(run.seconds for run in singles)
+    each = (many.seconds - first) / (count - 1)
+    further = f"Each further photo, of {count:,}"
+    return Table(
+        [
+            ["Photos", "Seconds", "Y", "Peak memory"],
+            ["One photo, from the start", f"{first:.1f}", "", f"{singles[0].megabytes:,.0f} MB"],
+            [further, f"{each:.2f}", f"{each / y:.2f}", f"{many.megabytes:,.0f} MB"],
+        ]
+    )
