@@ -139,3 +139,11 @@ def test_every_added_key_is_documented():
     add_scene_graph_config(cfg)
     documented = set(re.findall(r"`([A-Z_.]+)`", (ROOT / "docs/configuration.md").read_text()))
     assert flatten(cfg).keys() - flatten(get_cfg()).keys() <= documented
+
+
+def test_the_relation_stage_takes_its_own_solver_settings_unless_they_are_0():
+    own = {"SOLVER.RELATIONS.WEIGHT_DECAY": 3.0, "SOLVER.RELATIONS.BASE_LR": 0.0}
+    cfg = scene_graph_config(ROOT / "configs/sgg_fast.yaml", list(own.items()))
+    detector, relations = (stage_config(cfg, stage).SOLVER for stage in ("detector", "relations"))
+    assert (detector.WEIGHT_DECAY, relations.WEIGHT_DECAY) == (cfg.SOLVER.WEIGHT_DECAY, 3.0)
+    assert relations.BASE_LR == detector.BASE_LR

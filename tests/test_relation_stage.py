@@ -12,6 +12,7 @@ from sgg.modeling.encoder import pool_boxes
 from sgg.modeling.frequency import SMOOTHING, FrequencyBias
 from sgg.modeling.heads import RELATION_HEADS
 from sgg.modeling.nodes import Example, Nodes, Truth
+from sgg.modeling.noise import NodeNoise
 from sgg.modeling.ranking import best_triplets
 from sgg.modeling.relation_stage import RelationStage
 from sgg.modeling.repn import RePN
@@ -206,6 +207,55 @@ def test_a_pair_is_positive_only_if_both_boxes_match():
     assert targets.related()[0].nonzero().tolist() == [[2, 0]]
     answers = targets.predicates(torch.tensor([[[2, 0], [1, 0]]]), 3)
     assert answers.tolist() == [[[0.5, 0.5, 0, 0], [0, 0, 0, 1]]]
+
+
+def test_only_the_surest_detection_of_an_object_is_positive_but_every_given_box_is():
+    cat, near_cat, mat = [0.0, 0, 10, 10], [0.0, 0, 10, 12], [20.0, 20, 40, 40]
+    boxes, labels = torch.tensor([[cat, near_cat, mat]]), torch.tensor([[0, 0, 2]])
+    sureness = torch.tensor([[[0.3, 0, 0, 0.7], [0.9, 0, 0, 0.1], [0, 0, 0.5, 0.5]]])
+    truth = Truth(boxes[:, ::2], labels[:, ::2], torch.tensor([[[0, 1, 0]]]))
+    targets = Targets(replace(detected(3), boxes=boxes, probabilities=sureness), truth)
+    assert targets.labels.tolist() == [[3, 0, 2]]
+    assert targets.related()[0].nonzero().tolist() == [[1, 2]]
+
+    truth = Truth(boxes, labels, torch.tensor([[[0, 2, 0]]]))
+    targets = Targets(Nodes.from_labels(boxes[0], labels[0], (50, 50), 3), truth)
+    assert targets.related()[0].nonzero().tolist() == [[0, 2], [1, 2]]
+
+
+def test_node_dropout_leaves_out_whole_objects():
+    nodes = detected(1000)
+    thinned = NodeNoise(dropout=0.2).thinned(nodes)
+    rows = torch.isin(nodes.features[0].sum(1), thinned.features[0].sum(1))
+    assert 750 < rows.sum() < 850 and thinned.context is nodes.context
+    assert torch.equal(thinned.boxes, nodes.boxes[:, rows])
+    assert torch.equal(thinned.probabilities, nodes.probabilities[:, rows])
+
+
+def test_jitter_moves_each_side_by_a_share_of_the_box():
+    nodes = detected(300)
+    moves = NodeNoise(jitter=0.1).jittered(nodes).boxes - nodes.boxes
+    shares = moves.unflatten(-1, (2, 2)) / (nodes.boxes[..., 2:] - nodes.boxes[..., :2])[:, :, None]
+    assert (shares.min().item(), shares.max().item()) == pytest.approx((-0.1, 0.1), abs=0.002)
+
+
+@pytest.mark.parametrize(
+    ("key", "share"),
+    [
+        ("MODEL.RELATION.NODE_DROPOUT", 0.99),
+        ("MODEL.RELATION.PIXEL_DROPOUT", 0.99),
+        ("INPUT.BOX_JITTER", 0.3),
+    ],
+)
+def test_noise_changes_the_loss_but_no_prediction(key, share):
+    quiet, noisy = (build({"MODEL.RELATION.DROPOUT": 0.0, key: value}) for value in (0.0, share))
+    nodes = detected(6)
+    batch = [Example(nodes, truth_of(nodes, [[0, 1, 2]]))]
+    loss = sum(noisy(batch).values())
+    loss.backward()
+    assert loss != sum(quiet(batch).values())
+    assert all(parameter.grad.isfinite().all() for parameter in noisy.parameters())
+    assert triplets(noisy.eval().predict(nodes)) == triplets(quiet.eval().predict(nodes))
 
 
 def test_the_frequency_bias_is_the_smoothed_table():

@@ -30,7 +30,7 @@ def pool_boxes(feature_map: Tensor, boxes: Tensor, cells: int) -> Tensor:
         return covered / covered.sum(dim=-1, keepdim=True).clamp(min=1e-6)
 
     rows = coverage(1).flatten(1, 2) @ feature_map.permute(0, 2, 3, 1).flatten(2)
-    rows = rows.view(batch, -1, cells, grid, channels)
+    rows = rows.view(batch, boxes.shape[1], cells, grid, channels)
     return (coverage(0)[:, :, None] @ rows).flatten(2)
 
 
@@ -79,19 +79,19 @@ class GraphEncoder(nn.Module):
             places = self.box_parity.kept(places)
         objects = self.describe_object(torch.cat([embedded_labels, places], dim=-1))
         # Hiding whole images' pixels stops a small data set's photos being learnt by heart.
-        sees = torch.ones(len(pairs), 1, 1, device=pairs.device)
-        if self.training:
-            sees = sees.bernoulli(1 - self.pixel_dropout)
+        shown = torch.arange(len(pairs), device=pairs.device)
+        if self.training and self.pixel_dropout:
+            shown = shown[torch.rand(len(shown)) >= self.pixel_dropout]
         if self.appearance is not None:
-            objects = objects + sees * self.appearance(nodes.features)
+            objects = objects.index_add(0, shown, self.appearance(nodes.features[shown]))
         objects = objects.relu()
         as_subject, as_object = self.roles(objects).chunk(2, dim=-1)
         ends = gather_rows(as_subject, subject_rows) + gather_rows(as_object, object_rows)
         if self.thin_map is not None:
             boxes = nodes.boxes / nodes.sizes.repeat(1, 2)[:, None]
             unions = enclosing(gather_rows(boxes, subject_rows), gather_rows(boxes, object_rows))
-            pooled = pool_boxes(self.thin_map(nodes.context), unions, UNION_CELLS)
-            ends = ends + sees * self.union(pooled)
+            pooled = pool_boxes(self.thin_map(nodes.context[shown]), unions[shown], UNION_CELLS)
+            ends = ends.index_add(0, shown, self.union(pooled))
         if self.chiral is None:
             relations, sides = (ends + self.describe_geometry(geometry)).relu(), None
         else:

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+PER_IMAGE = ("context", "sizes", "labelled")  # the fields of Nodes that have no row per object
+
 
 def pad_rows(batches: Sequence[Tensor], value: float = 0) -> Tensor:
     """Join [b, rows, ...] tensors, padding to the most rows, and to at least one."""
@@ -69,17 +71,20 @@ class Nodes:
 
     @classmethod
     def join(cls, parts: Sequence["Nodes"]) -> "Nodes":
-        per_image = ("context", "sizes", "labelled")
         columns = {name: [getattr(part, name) for part in parts] for name in vars(parts[0])}
         return cls(
             **{
-                name: torch.cat(column) if name in per_image else pad_rows(column)
+                name: torch.cat(column) if name in PER_IMAGE else pad_rows(column)
                 for name, column in columns.items()
             }
         )
 
     def to(self, device: torch.device) -> "Nodes":
         return Nodes(**{name: tensor.to(device) for name, tensor in vars(self).items()})
+
+    def subset(self, rows: Tensor) -> "Nodes":
+        per_object = {name: x for name, x in vars(self).items() if name not in PER_IMAGE}
+        return replace(self, **{name: x[:, rows] for name, x in per_object.items()})
 
     def with_labels(self, labels: Tensor) -> "Nodes":
         """The same regions of one image, with their labels [n] given."""

@@ -16,6 +16,7 @@ from sgg.modeling.heads import RELATION_HEADS
 from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
 from sgg.modeling.mirror import ChiralGeometry
 from sgg.modeling.nodes import Example, Nodes, Prediction, Truth, gather_pairs, gather_rows
+from sgg.modeling.noise import NodeNoise
 from sgg.modeling.ranking import Ranking
 from sgg.modeling.repn import RePN, top_pairs
 from sgg.modeling.targets import Targets
@@ -52,12 +53,13 @@ class RelationStage(nn.Module):
         top_k: int = 256,
         relatedness_power: float = 0.0,
         after_soft_nms: bool = False,
+        noise: NodeNoise | None = None,
     ) -> None:
         super().__init__()
         self.label_embedding, self.repn, self.encoder = label_embedding, repn, encoder
         self.head, self.ranking, self.frequency_bias = head, ranking, frequency_bias
         self.top_k, self.relatedness_power = top_k, relatedness_power
-        self.after_soft_nms = after_soft_nms
+        self.after_soft_nms, self.noise = after_soft_nms, noise or NodeNoise()
 
     @classmethod
     def from_config(
@@ -96,6 +98,7 @@ class RelationStage(nn.Module):
             cfg.MODEL.REPN.TOP_K,
             cfg.TEST.RELATEDNESS_POWER,
             after_soft_nms=cfg.MODEL.ROI_HEADS.SOFT_NMS_TEST > 0,
+            noise=NodeNoise(own.NODE_DROPOUT, cfg.INPUT.BOX_JITTER),
         )
 
     def forward(self, examples: list[Example]) -> dict[str, Tensor]:
@@ -110,9 +113,9 @@ class RelationStage(nn.Module):
 
     def _summed_losses(self, examples: list[Example]) -> dict[str, Tensor]:
         device = self.ranking.prior.device
-        nodes = Nodes.join([example.nodes for example in examples]).to(device)
+        nodes = Nodes.join([self.noise.thinned(example.nodes) for example in examples]).to(device)
         truth = Truth.join([example.truth for example in examples]).to(device)
-        targets, seen = Targets(nodes, truth), self.describe(nodes)
+        targets, seen = Targets(nodes, truth), self.describe(self.noise.jittered(nodes))
         related = targets.related() & seen.possible
         # The head learns from the true pairs, and from those that RePN would wrongly hand it.
         merit = seen.relatedness
@@ -158,7 +161,7 @@ class RelationStage(nn.Module):
         logits = self._classify(seen, pairs, valid)[1]
         refined = logits.objects.softmax(dim=-1)
         if self.after_soft_nms:
-            # The head learns that a duplicate box is an object too, and would restore its score.
+            # The head does not see which boxes overlap, and could restore a duplicate's score.
             is_detected = nodes.probabilities[..., -1:] > 0  # a given box is never background
             refined = torch.where(is_detected, refined.minimum(nodes.probabilities), refined)
         labels, scores = nodes.best_labels(refined)

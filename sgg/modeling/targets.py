@@ -14,9 +14,13 @@ class Targets:
         best_overlap, best = overlap.max(dim=2)
         background = nodes.candidates.shape[-1]
         labels = truth.labels.gather(1, best).masked_fill(best_overlap == 0, background)
-        self.labels = torch.where(nodes.labelled[:, None], nodes.best_labels()[0], labels)
+        labels = torch.where(nodes.labelled[:, None], nodes.best_labels()[0], labels)
         # As in the metrics, a box stands for every true object of its label that it overlaps.
-        self.matches = (overlap > 0) & (self.labels[:, :, None] == truth.labels[:, None, :])
+        matches = (overlap > 0) & (labels[:, :, None] == truth.labels[:, None, :])
+        # But only the surest of an object's boxes does: a repeated triplet wastes its rank.
+        sureness = nodes.probabilities.gather(2, labels.clamp(min=0)[..., None]) * matches
+        self.matches = matches & (sureness == sureness.amax(dim=1, keepdim=True))
+        self.labels = labels.masked_fill(~self.matches.any(dim=2), background)
         self.truth, self.true_pairs = truth, truth.relations[..., :2].clamp(min=0)
 
     def related(self) -> Tensor:

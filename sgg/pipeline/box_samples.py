@@ -58,7 +58,6 @@ class Mirror:
 class TrainingBoxes:
     def __init__(self, cfg: "CfgNode", graphs: GraphSet) -> None:
         self.graphs, self.mirror = graphs, Mirror(cfg, graphs.vocabulary)
-        self.jitter = cfg.INPUT.BOX_JITTER
         # Images of a batch have about as many objects, so that little of it is padding.
         self.groups = np.log2(graphs.object_counts.clip(min=8) ** 2).astype(int)
 
@@ -68,10 +67,6 @@ class TrainingBoxes:
             width = graph.width or graph.extent()[0]
             graph.boxes = graph.boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0]
         nodes = given_nodes(graph, graph.labels, len(graph.vocabulary.objects))
-        if self.jitter:
-            noise = np.random.default_rng(draw.seed).uniform(-1, 1, graph.boxes.shape)
-            extents = np.tile(graph.boxes[:, 2:] - graph.boxes[:, :2], 2)
-            nodes.boxes += torch.from_numpy(self.jitter * noise * extents)
         labels, relations = (torch.tensor(x).long()[None] for x in (graph.labels, graph.relations))
         return Example(nodes, Truth(nodes.boxes, labels, relations))
 

@@ -59,11 +59,12 @@ def _rules() -> dict[str, Sequence[Any]]:
     not_negative = (
         "INPUT.MIN_SIZE_TEST MODEL.AGCN.FEATURE_LAYERS MODEL.AGCN.SCORE_LAYERS "
         "SOLVER.RELATIONS.STEP_FACTOR SOLVER.RELATIONS.IMS_PER_BATCH SOLVER.RELATIONS.BASE_LR "
-        "TEST.RELATEDNESS_POWER INPUT.WINDOW MODEL.ROI_HEADS.SOFT_NMS_TEST"
+        "TEST.RELATEDNESS_POWER INPUT.WINDOW MODEL.ROI_HEADS.SOFT_NMS_TEST "
+        "SOLVER.RELATIONS.WEIGHT_DECAY"
     )
     fractions = (
         "MODEL.RELATION.DROPOUT MODEL.RELATION.PIXEL_DROPOUT MODEL.REPN.NMS_THRESH "
-        "INPUT.COLOR_JITTER MODEL.RELATION.FREQUENCY_TRUST"
+        "INPUT.COLOR_JITTER MODEL.RELATION.FREQUENCY_TRUST MODEL.RELATION.NODE_DROPOUT"
     )
     return {
         **TRAINING_RULES,
@@ -136,8 +137,8 @@ def stage_config(cfg: CfgNode, training: str) -> CfgNode:
         solver, own = cfg.SOLVER, cfg.SOLVER.RELATIONS
         solver.MAX_ITER = max(1, round(solver.MAX_ITER * own.STEP_FACTOR))
         solver.STEPS = tuple(round(step * own.STEP_FACTOR) for step in solver.STEPS)
-        solver.IMS_PER_BATCH = own.IMS_PER_BATCH or solver.IMS_PER_BATCH
-        solver.BASE_LR = own.BASE_LR or solver.BASE_LR
+        for key in "IMS_PER_BATCH", "BASE_LR", "WEIGHT_DECAY":
+            solver[key] = own[key] or solver[key]
         if cfg.MODEL.RELATION.CACHE_DIR:
             cfg.DATALOADER.NUM_WORKERS = 0  # a miss runs the detector, which lives in this process
     return cfg
