@@ -1,4 +1,4 @@
-"""The files in version_1/ were written by release 0.1.0, from the config beside them."""
+"""Releases 0.1.0 and 0.2.0 wrote the files in released/, from the config beside them."""
 
 import shutil
 from pathlib import Path
@@ -9,15 +9,19 @@ from helpers import ROOT, read_lines, succeeds
 
 from sgg.training.checkpoint import Checkpoint
 
-OLD = ROOT / "tests/version_1"
+OLD = ROOT / "tests/released"
 
 
-def test_it_gives_the_graphs_that_it_gave_even_under_a_changed_config(scenes):
-    test = "--config-file", "configs/demo.yaml", "--inference", "TEST.MIXED_PRECISION", False
+# An earlier format brings its own model settings, so it opens even under a changed config.
+@pytest.mark.parametrize(
+    ("name", "config"), [("version_1", "configs/demo.yaml"), ("version_2", OLD / "narrow.yaml")]
+)
+def test_it_gives_the_graphs_that_it_gave(scenes, name, config):
+    test = "--config-file", config, "--inference", "TEST.MIXED_PRECISION", False
     succeeds(
-        *test, "MODEL.WEIGHTS", OLD / "model.pth", "DATASETS.TEST", scenes, "OUTPUT_DIR", "out"
+        *test, "MODEL.WEIGHTS", OLD / f"{name}.pth", "DATASETS.TEST", scenes, "OUTPUT_DIR", "out"
     )
-    now, then = read_lines("out/predictions.jsonl")[0], read_lines(OLD / "prediction.jsonl")[0]
+    now, then = read_lines("out/predictions.jsonl")[0], read_lines(OLD / f"{name}.jsonl")[0]
     for part in "objects", "relations":
         assert len(now[part]) == len(then[part]) > 0
         for ours, theirs in zip(now[part], then[part], strict=True):
@@ -25,9 +29,10 @@ def test_it_gives_the_graphs_that_it_gave_even_under_a_changed_config(scenes):
             assert ours == theirs | {"score": pytest.approx(theirs["score"], rel=1e-3)}
 
 
-def test_a_run_resumes_with_each_weights_own_moments_and_opens_afterwards(scenes):
+@pytest.mark.parametrize("name", ["version_1", "version_2"])
+def test_a_run_resumes_with_each_weights_own_moments_and_opens_afterwards(scenes, name):
     Path("run/checkpoints").mkdir(parents=True)
-    shutil.copy(OLD / "model.pth", "run/checkpoints/step_0000040.pth")
+    shutil.copy(OLD / f"{name}.pth", "run/checkpoints/step_0000040.pth")
     Path("run/run_overrides.yaml").write_text("{}")
     Path("my.yaml").write_text(f"_BASE_: {OLD / 'narrow.yaml'}\nTEST: {{DETECTIONS_PER_IMAGE: 2}}")
     own = "--config-file", "my.yaml", "OUTPUT_DIR", "run"
