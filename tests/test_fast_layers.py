@@ -15,7 +15,8 @@ def test_outputs_and_gradients_are_torchs(name, replaced, size):
     torch.manual_seed(0)
     options = {"ls_init_value": 1.0} if replaced else {}
     plain = timm.create_model(name, num_classes=3, **options).eval()
-    fast = deepcopy(plain).to(memory_format=torch.channels_last)
+    # The same layout for both, or rounding moves some activations across a ReLU's kink.
+    fast = deepcopy(plain.to(memory_format=torch.channels_last))
     use_fast_layers(fast)
     assert sum(isinstance(layer, WideDepthwiseConv) for layer in fast.modules()) == replaced
     images = torch.randn(3, 3, *size)
