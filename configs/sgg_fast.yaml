@@ -45,6 +45,8 @@ MODEL:
     PIXEL_DROPOUT: 0.5
     NODE_DROPOUT: 0.2
     CACHE_DIR: cache
+  REPN:
+    NMS_THRESH: 1.0  # off: it would drop the stacked objects that soft NMS keeps
 INPUT:
   FORMAT: RGB
   MIN_SIZE_TRAIN: [400, 440, 480, 520, 560, 600, 640, 680, 740, 800]
