@@ -8,10 +8,10 @@ from helpers import ROOT, random_boxes, read_lines, record, refused, succeeds, w
 
 from sgg.pipeline.config import scene_graph_config
 from sgg.training.checkpoint import Checkpoint
-from tools.ablation import VARIANTS, columns, settings, train
-from tools.adjustment_curve import STRENGTHS, curve, plot
-from tools.held_out import HeldOut
-from tools.pair_recall import pair_recall
+from tools.experiments.ablation import VARIANTS, columns, settings, train
+from tools.experiments.adjustment_curve import STRENGTHS, curve, plot
+from tools.experiments.held_out import HeldOut
+from tools.experiments.pair_recall import pair_recall
 
 
 @pytest.fixture(scope="module")

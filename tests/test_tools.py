@@ -1,7 +1,7 @@
 from helpers import NAMES
 
 from sgg import GraphSet, SceneGraph
-from tools.relabel_experiment import experiment
+from tools.experiments.relabel import experiment
 
 
 def test_the_relabelling_table_on_a_worked_example():

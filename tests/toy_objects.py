@@ -4,10 +4,10 @@ import numpy as np
 import trimesh
 from PIL import Image
 
-from sgg.correspondence.appearance import shade
-from sgg.correspondence.camera import affine, camera, project
-from sgg.correspondence.meshes import Mesh
-from sgg.correspondence.render import render
+from sgg.correspondence.data.appearance import shade
+from sgg.correspondence.data.camera import affine, camera, project
+from sgg.correspondence.data.meshes import Mesh
+from sgg.correspondence.data.render import render
 
 
 def toy(seed):

@@ -1,1 +1,1 @@
-"""Benchmarks and reproduced experiments. Run them as `python -m tools.NAME`."""
+"""Benchmarks, reproduced experiments and the recipe of the default model."""

@@ -35,8 +35,8 @@ def parse(arguments: list[str]) -> Namespace:
 def run(options: Namespace) -> None:
     from sgg.core.errors import counted
     from sgg.correspondence import Transfer
-    from sgg.correspondence.batch import TransferJob
-    from sgg.correspondence.warp import MIN_MATCHABILITY
+    from sgg.correspondence.transfer.job import TransferJob
+    from sgg.correspondence.transfer.warp import MIN_MATCHABILITY
     from sgg.training.progress import logging_to
 
     job = TransferJob(options.photo, options.annotation, options.targets, options.out)

@@ -9,13 +9,13 @@ from PIL import Image
 
 from sgg.core.files import atomic_file, write_json
 from sgg.core.tables import Table
-from sgg.correspondence.annotations import Points, picture_of
-from sgg.correspondence.network import FlowNetwork
-from sgg.correspondence.photo_sets import ScoringSet
-from sgg.correspondence.quartets import Quartets
-from sgg.correspondence.scoring import keypoint_scores, rendered_scores
-from sgg.correspondence.transfer import Transfer
-from sgg.correspondence.warp import MIN_MATCHABILITY
+from sgg.correspondence.data.photo_sets import ScoringSet
+from sgg.correspondence.data.quartets import Quartets
+from sgg.correspondence.flow_metrics import keypoint_scores, rendered_scores
+from sgg.correspondence.modeling.flow_network import FlowNetwork
+from sgg.correspondence.transfer.annotations import Points, picture_of
+from sgg.correspondence.transfer.transfer import Transfer
+from sgg.correspondence.transfer.warp import MIN_MATCHABILITY
 
 logger = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from detectron2.config import CfgNode
 from sgg.core import InputError
 from sgg.core.errors import counted
 from sgg.correspondence.config import correspondence_config
+from sgg.correspondence.data.photo_sets import build_quartets, models, scoring_set, training_photos
 from sgg.correspondence.extras import opencv
-from sgg.correspondence.losses import CycleConsistency, Imitation
+from sgg.correspondence.modeling.flow_network import FlowNetwork
+from sgg.correspondence.modeling.losses import CycleConsistency, Imitation
 from sgg.correspondence.models import build_network, restore_network
-from sgg.correspondence.network import FlowNetwork
-from sgg.correspondence.photo_sets import build_quartets, models, scoring_set, training_photos
 from sgg.correspondence.reports import METRICS, PICTURES, Scorer, quartet_picture
 from sgg.training import distributed
 from sgg.training.checkpoint import Checkpoint

@@ -23,7 +23,7 @@ from sgg.visualization.overlay import backdrop, draw_objects, image_size
 from sgg.visualization.page import Index, refuse_foreign_page, script_json
 from sgg.visualization.pictures import Names, jpeg, write_diagram
 from sgg.visualization.scene import Scene
-from sgg.visualization.selection import default_rows
+from sgg.visualization.shown import default_rows
 
 PAGE, PAGE_FILES = "index.html", "index_files"
 REVISION = 1  # raise it when pictures or records change, so that old ones are drawn again

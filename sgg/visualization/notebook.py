@@ -10,7 +10,7 @@ from sgg.core.images import load_photo
 from sgg.visualization.diagram import diagram, has_graphviz, legible_relations, run_dot
 from sgg.visualization.overlay import overlay
 from sgg.visualization.pictures import jpeg
-from sgg.visualization.selection import default_rows
+from sgg.visualization.shown import default_rows
 from sgg.visualization.style import object_captions, shown, with_score
 
 PANE = "max-width:49%;max-height:520px;background:#fff;border-radius:6px"

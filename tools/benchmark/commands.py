@@ -20,11 +20,11 @@ from sgg.formats.check import flaws
 from sgg.matching import align
 from sgg.pipeline.predict_inputs import find_photos
 from sgg.visualization import Gallery
+from tools.benchmark.evaluation import write_files
 from tools.benchmark.inputs import config, write_checkpoint, write_photos
+from tools.benchmark.measure import run_sgg
+from tools.benchmark.synthetic import prediction
 from tools.benchmark.timing import now
-from tools.benchmark_evaluation import write_files
-from tools.measure import run_sgg
-from tools.synthetic import prediction
 
 default_predictor = cache(Predictor.load)
 

@@ -16,7 +16,7 @@ from sgg.pipeline.models import build_model
 from sgg.pipeline.priors import Priors
 from sgg.training.checkpoint import Checkpoint
 from sgg.training.config import find_config, flatten
-from tools.synthetic import VOCABULARY, true_graph
+from tools.benchmark.synthetic import VOCABULARY, true_graph
 
 LOGIT_SPREAD = 3  # enough for every region to favour some classes, and so for 64 objects
 

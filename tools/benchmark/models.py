@@ -29,8 +29,8 @@ from sgg.training.distributed import choose_device, mixed_precision
 from sgg.training.loop import build_optimizer
 from sgg.training.schedule import Draw
 from tools.benchmark.inputs import config, priors, random_model, write_checkpoint, write_photos
+from tools.benchmark.synthetic import HEIGHT, VOCABULARY, WIDTH, true_graph
 from tools.benchmark.timing import Stopwatch, now, seconds
-from tools.synthetic import HEIGHT, VOCABULARY, WIDTH, true_graph
 
 YARDSTICK = "model_zoo/configs/COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml"
 PHOTO_SIZES = {"sgg_fast.yaml": (640, 480), "sgg_res101_step.yaml": (800, 600)}

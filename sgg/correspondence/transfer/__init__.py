@@ -1,0 +1,1 @@
+"""Carrying annotations from one photo to others with a trained flow network."""

@@ -1,0 +1,1 @@
+"""Reproduced experiments. Run each as `python -m tools.experiments.NAME`."""
