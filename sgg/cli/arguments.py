@@ -51,13 +51,7 @@ def add_object_price(parser: Parser) -> None:
 
 def refuse_to_overwrite(out: Path, *sources: str) -> None:
     """An output must not replace an input, or a file that a format keeps beside it."""
-    from sgg.core import InputError
-    from sgg.formats.sources import parse_source
+    from sgg.core.files import require_not_a_source
+    from sgg.formats.sources import source_paths
 
-    companions = ("image_data", "objects", "predicates", "labels", "relationships", "attributes")
-    is_companion = out.stem in companions or "-dicts" in out.stem
-    for source in (parse_source(name)[0].resolve() for name in sources if out.exists()):
-        if source in (out.resolve(), out.resolve().parent) or (
-            is_companion and source.parent == out.resolve().parent
-        ):
-            raise InputError(f"{out}: is part of the input; write to another path")
+    require_not_a_source(out, (path for source in sources for path in source_paths(source)))

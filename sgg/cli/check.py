@@ -1,6 +1,6 @@
 """Count a data set's images, classes and predicates, and list every problem with its place.
 
-The exit status is 2 if a problem makes the set unusable, and 0 if training works around them all.
+The exit status is 2 if a problem makes the set unusable for every command, and otherwise 0.
 """
 
 from argparse import Namespace
@@ -17,7 +17,12 @@ def parse(arguments: list[str]) -> Namespace:
 
 def run(options: Namespace) -> None:
     from sgg.core import InputError
-    from sgg.core.validation import box_format_problems, fatal_problems, repeated_ids
+    from sgg.core.validation import (
+        box_format_problems,
+        fatal_problems,
+        repeated_ids,
+        scored_relations,
+    )
     from sgg.formats.check import describe, flaws
     from sgg.formats.sources import find_parts, parse_source, read_part
 
@@ -28,7 +33,11 @@ def run(options: Namespace) -> None:
         graphs.require_graphs()
         fatal = [*fatal_problems(graphs), *repeated_ids(graphs), *box_format_problems(graphs)]
         every_fatal += fatal
-        problems = [*fatal, *flaws(graphs, with_photos=not options.skip_photos)]
+        problems = [
+            *fatal,
+            *scored_relations(graphs),
+            *flaws(graphs, with_photos=not options.skip_photos),
+        ]
         print("\n" * bool(number) + describe(graphs, problems))
     if every_fatal:
         raise InputError(f"unusable until mended: {every_fatal[0]}")

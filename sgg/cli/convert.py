@@ -13,6 +13,11 @@ def parse(arguments: list[str]) -> Namespace:
         "--out", type=Path, required=True, metavar="FILE", help="its suffix is the format"
     )
     parser.add_argument(
+        "--confident",
+        action="store_true",
+        help="keep only the predictions that pictures show by default, and drop their scores",
+    )
+    parser.add_argument(
         "--top-objects", type=positive, metavar="N", help="keep the N commonest classes"
     )
     parser.add_argument("--top-predicates", type=positive, metavar="N", help="and predicates")
@@ -31,6 +36,8 @@ def run(options: Namespace) -> None:
     refuse_to_overwrite(options.out, options.source)
     graphs = read_graphs(options.source, options.split)
     graphs.require_graphs()
+    if options.confident:
+        graphs = graphs.confident()
     if options.top_objects or options.top_predicates:
         graphs = graphs.commonest(options.top_objects, options.top_predicates)
     if options.out.suffix.lower() == ".h5":

@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,6 +22,18 @@ def reading(path: StrPath) -> Iterator[None]:
         raise InputError(f"{path}: cannot read: {error.strerror or error}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def require_not_a_source(output: StrPath, sources: Iterable[StrPath]) -> None:
+    """Refuse to replace one of these files, or any file inside one of these folders."""
+    if not os.path.exists(output):
+        return
+    # Both spellings count, since a source may hold links and may be reached through one.
+    spellings = Path(os.path.abspath(output)), Path(os.path.realpath(output))
+    places = [place for path in spellings for place in (path, *path.parents) if place.exists()]
+    for source in filter(os.path.exists, sources):
+        if any(place.samefile(source) for place in places):
+            raise InputError(f"{output}: is part of the input; write to another path")
 
 
 @contextmanager

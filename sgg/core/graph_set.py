@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from sgg.core.errors import InputError, counted
-from sgg.core.graph import Extras, SceneGraph, locate, split_row
+from sgg.core.graph import NO_SCORE, Extras, SceneGraph, locate, split_row
 from sgg.core.ragged import kept_starts, owners, ranges, starts_of
 from sgg.core.vocabulary import Vocabulary, lookup
 
@@ -243,6 +243,17 @@ class GraphSet(Sequence[SceneGraph]):
             extras=_FilteredExtras(
                 self.extras, self.object_starts, objects, self.relation_starts, keep
             ),
+        )
+
+    def confident(self) -> "GraphSet":
+        """What `SceneGraph.confident` shows of each graph, without scores: a draft of the truth."""
+        shown = GraphSet.of((graph.confident() for graph in self), self.source)
+        return replace(
+            shown,
+            scores=np.full(len(shown.scores), NO_SCORE),
+            relation_scores=np.full(len(shown.relations), NO_SCORE),
+            lines=self.lines,
+            dropped=self.dropped,
         )
 
     def commonest(self, classes: int | None = None, predicates: int | None = None) -> "GraphSet":

@@ -1,11 +1,13 @@
 """Faults in a set of graphs, found by column."""
 
 from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from sgg.core.errors import InputError
+from sgg.core.graph import NO_SCORE
 from sgg.core.graph_set import GraphSet
 
 MAX_OBJECTS = 5_000
@@ -73,6 +75,17 @@ def repeated_ids(graphs: GraphSet) -> Iterator[Problem]:
             where = f"entry {first + 1}" if graphs.lines is None else f"line {graphs.lines[first]}"
             detail = f"image {name!r} is repeated; it first comes at {where}"
             yield Problem("repeated image", graphs.place(index), detail)
+
+
+def scored_relations(graphs: GraphSet) -> Iterator[Problem]:
+    """A model's ranked guesses, most of which are wrong, where the truth is wanted."""
+    guesses = (graphs.relation_scores != NO_SCORE) & (graphs.relation_scores != 1)
+    for place, _ in islice(flagged_rows(graphs, "relation", guesses), 1):
+        detail = (
+            f"has a score, as do {guesses.mean():.0%} of the relations, so they are a model's "
+            "ranked guesses and not the truth; `sgg convert --confident` keeps the sure ones"
+        )
+        yield Problem("scored relations", place, detail)
 
 
 def box_format_problems(graphs: GraphSet) -> Iterator[Problem]:

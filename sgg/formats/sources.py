@@ -19,6 +19,13 @@ KNOWN = (
     "scene-graph JSON Lines, VG150, raw Visual Genome, VRD, GQA, PSG, COCO, V-COCO "
     "or SGDET-Annotate"
 )
+COMPANIONS = (
+    *(
+        f"{name}.json"
+        for name in ("objects", "predicates", "labels", "relationships", "attributes")
+    ),
+    *("image_data.json", "*-dicts*.json", "*_image_metadata.json", "imdb_*.h5"),
+)
 HDF5_SIGNATURE = b"\x89HDF"
 FIRST_LINE_LIMIT = 16 * 2**20
 Reader = Callable[[str | None], GraphSet]
@@ -47,6 +54,14 @@ def parse_source(source: StrPath, split: str | None = None) -> tuple[Path, str |
     path = Path(source).expanduser()
     start, _, end = str(path).rpartition(":")
     return (Path(start), end) if start and end in SPLITS and not path.exists() else (path, split)
+
+
+def source_paths(source: StrPath) -> list[Path]:
+    """The source, and the files that a format would read with it."""
+    path = parse_source(source)[0]
+    if path.is_dir():
+        return [path, *path.glob("*"), *path.glob("*/*.json*")]  # which may be links
+    return [path, *(file for pattern in COMPANIONS for file in path.parent.glob(pattern))]
 
 
 def find_parts(path: Path, split: str | None) -> list[Path]:
