@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from sgg.core.bit_depth import with_eight_bits
 from sgg.core.errors import InputError
 from sgg.core.files import StrPath
 from sgg.core.graph import SceneGraph, split_row
@@ -18,10 +19,12 @@ MAX_PIXELS = 160_000_000
 
 def load_image(path: Path) -> Image.Image:
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as stored:
+        # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is rotated.
+        with warnings.catch_warnings(action="ignore"), open(path, "rb") as file:
+            stored = Image.open(file)
             if stored.width * stored.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            return _as_rgb(ImageOps.exif_transpose(stored))
+            return _upright_rgb(stored)
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: more than {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
@@ -45,12 +48,14 @@ def as_photo(source: StrPath | Image.Image | np.ndarray) -> Image.Image:
         raise InputError(f"a photo is a path, a PIL image or an array, not {type(source).__name__}")
     if not 0 < source.width * source.height <= MAX_PIXELS:
         raise InputError(f"a photo has from 1 to {MAX_PIXELS:,} pixels, not {source.size}")
-    return _as_rgb(ImageOps.exif_transpose(source))
+    return _upright_rgb(source)
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    return _as_rgb(ImageOps.exif_transpose(with_eight_bits(image)))
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith("I"):  # Pillow would clip 16-bit values, not scale them
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")
