@@ -85,14 +85,14 @@ def _load_packed(path: str, row: int) -> Image.Image:
         raise InputError(f"{path}: cannot read image {row}: {error}") from error
 
 
-def photo_stamp(graph: SceneGraph) -> tuple[int | None, int, int] | None:
+def photo_stamp(graph: SceneGraph) -> tuple[int | None, ...] | None:
     """Changes when the graph's photo does, without reading it. None if there is no such file."""
     file, row = split_row(str(graph.photo_path))
     try:
         status = os.stat(file)
     except (OSError, ValueError):
         return None
-    return row, status.st_size, status.st_mtime_ns
+    return row, status.st_size, status.st_mtime_ns, status.st_ctime_ns  # copies can keep mtime
 
 
 def load_photo(graph: SceneGraph) -> Image.Image:

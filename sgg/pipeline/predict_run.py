@@ -1,7 +1,6 @@
 """What `sgg predict` does. Decoding runs ahead of the model, and drawing behind it."""
 
 import gc
-import hashlib
 import shutil
 import sys
 from collections import deque
@@ -22,7 +21,7 @@ from sgg.core.errors import counted, printable
 from sgg.core.files import reading
 from sgg.core.images import load_photo
 from sgg.pipeline.predict_inputs import blank_graphs, find_photos, given_graphs
-from sgg.pipeline.predict_journal import GRAPHS, Journal, digest
+from sgg.pipeline.predict_journal import GRAPHS, Journal, Stamp, digest, file_digest
 from sgg.pipeline.predictor import DEFAULT_DETECTOR, DEFAULT_WEIGHTS, Predictor
 from sgg.visualization import Gallery
 
@@ -55,8 +54,8 @@ class PredictRun:
                 first = list(islice(results, 1))
             if not (first or done_before):
                 raise InputError("no photo could be used")
-            if earlier := journal.set_aside():
-                print(f"The results of another model or other settings are now in {earlier}")
+            if note := journal.set_aside():
+                print(note)
             append = stack.enter_context(journal.appending())
             if gallery:
                 stack.enter_context(gallery)
@@ -65,8 +64,8 @@ class PredictRun:
             made, skipped_before = 0, self.skipped
             bar = tqdm(total=len(jobs), initial=done_before, unit="photo", disable=None)
             with bar:
-                for made, (job, graph, photo) in enumerate(chain(first, results), 1):
-                    append(job, graph)
+                for made, (stamp, graph, photo) in enumerate(chain(first, results), 1):
+                    append(stamp, graph)
                     if gallery:
                         gallery.add(graph, photo)
                     bar.update(done_before + made + self.skipped - skipped_before - bar.n)
@@ -97,11 +96,9 @@ class PredictRun:
             raise InputError(f"{self.boxes}: is where the results go; choose another folder")
         return given_graphs(self.boxes, photos if self.photos else None, folder, self._skip)
 
-    def _results(
-        self, jobs: GraphSet
-    ) -> Iterator[tuple[SceneGraph, SceneGraph, Image.Image | None]]:
-        """Each usable job, its graph and its photo."""
-        for row, (job, decoding) in enumerate(_decoded(jobs)):
+    def _results(self, jobs: GraphSet) -> Iterator[tuple[Stamp, SceneGraph, Image.Image | None]]:
+        """Each usable job's stamp, its graph and its photo."""
+        for row, (job, stamp, decoding) in enumerate(_decoded(jobs)):
             try:
                 photo = decoding.result()
             except InputError as error:
@@ -110,10 +107,10 @@ class PredictRun:
                     self._skip(error)
                     continue
             if self.boxes:
-                yield job, self._predictor.relate(job, photo), photo
+                yield stamp, self._predictor.relate(job, photo), photo
             elif photo:
                 found = self._predictor.detect_and_relate(photo)
-                yield job, replace(found, id=job.id, image=job.image, folder=job.folder), photo
+                yield stamp, replace(found, id=job.id, image=job.image, folder=job.folder), photo
 
     def _skip(self, cause: object) -> None:
         self.skipped += 1
@@ -154,11 +151,11 @@ class PredictRun:
         return notes
 
 
-def _decoded(jobs: GraphSet) -> Iterator[tuple[SceneGraph, Future[Image.Image]]]:
-    pending: deque[tuple[SceneGraph, Future[Image.Image]]] = deque()
+def _decoded(jobs: GraphSet) -> Iterator[tuple[SceneGraph, Stamp, Future[Image.Image]]]:
+    pending: deque[tuple[SceneGraph, Stamp, Future[Image.Image]]] = deque()
     with ThreadPoolExecutor(DECODED_AHEAD) as pool:
         for job in jobs:
-            pending.append((job, pool.submit(load_photo, job)))
+            pending.append((job, Stamp.of(job), pool.submit(load_photo, job)))
             if len(pending) > DECODED_AHEAD:
                 yield pending.popleft()
         yield from pending
@@ -167,8 +164,8 @@ def _decoded(jobs: GraphSet) -> Iterator[tuple[SceneGraph, Future[Image.Image]]]
 def _contents(path: Path) -> list[str]:
     hashes = []
     for file in sorted(filter(Path.is_file, path.iterdir())) if path.is_dir() else [path]:
-        with reading(file), file.open("rb") as opened:
-            hashes.append(hashlib.file_digest(opened, "sha256").hexdigest())
+        with reading(file):
+            hashes.append(file_digest(file))
     return hashes
 
 
