@@ -34,7 +34,7 @@ from sgg.core import files
 
 def fsync(descriptor):
     if os.path.exists("out/checkpoints/step_0000002.pth"):
-        os.truncate(next(files.Path("out/checkpoints").glob(".*.partial")), 1000)
+        os.ftruncate(descriptor, 1000)
         os.kill(os.getpid(), signal.SIGKILL)
 
 files.os.fsync = fsync

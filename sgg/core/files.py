@@ -2,13 +2,15 @@
 
 import json
 import os
-import uuid
+import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
 from sgg.core.errors import InputError
+from sgg.core.partial_files import replacing
 
 StrPath = str | os.PathLike[str]
 
@@ -37,29 +39,26 @@ def require_not_a_source(output: StrPath, sources: Iterable[StrPath]) -> None:
 
 
 @contextmanager
-def atomic_path(path: StrPath) -> Iterator[Path]:
-    """A temporary path that replaces `path` only if the block finishes."""
+def atomic_file(path: StrPath) -> Iterator[BinaryIO]:
+    """A file that replaces `path` only if the block finishes."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise InputError(f"{path}: cannot write: it exists and is not an ordinary file")
-    temporary = target.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        with temporary.open("rb") as written:
-            os.fsync(written.fileno())
-        temporary.replace(target)
+        with replacing(target) as file:
+            yield file
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror or error}") from error
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
 
 
 @contextmanager
-def atomic_file(path: StrPath) -> Iterator[BinaryIO]:
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
-        yield file
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """As `atomic_file`, for a program that needs a name to write to."""
+    with atomic_file(path) as file, TemporaryDirectory() as scratch:
+        yield (written := Path(scratch, Path(path).name))
+        with written.open("rb") as content:
+            shutil.copyfileobj(content, file)
 
 
 def write_bytes(path: StrPath, content: bytes | memoryview) -> None:
