@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 
 from sgg.core.boxes import pairwise_iou
+from sgg.core.columns import as_rows, require_positions
+from sgg.core.errors import InputError
 from sgg.core.ragged import first_occurrences, ranking
 from sgg.core.vocabulary import Vocabulary
 
@@ -16,6 +18,7 @@ from sgg.core.vocabulary import Vocabulary
 NO_SCORE = -np.inf
 DOUBLE_IOU = 0.8
 SPLITS = ("train", "val", "test")
+IGNORE_EXIF = "ignore_exif"  # the key of a graph whose boxes are in the photo's stored pixels
 
 
 def locate(folder: Path | str, image: str) -> str:
@@ -62,17 +65,48 @@ class SceneGraph:
     extras: Extras = field(default_factory=Extras)
 
     def __post_init__(self) -> None:
-        def scores_or_absent(scores: np.ndarray, rows: int) -> np.ndarray:
-            if len(scores) == 0:
-                return np.full(rows, NO_SCORE)
-            return np.asarray(scores, dtype=np.float64).reshape(rows)
+        try:
+            self._settle_header()
+            self._settle_arrays()
+        except InputError as error:
+            raise InputError(f"graph {self.id!r}: {error}" if self.id else str(error)) from None
 
-        self.boxes = np.asarray(self.boxes, dtype=np.float64).reshape(-1, 4)
-        self.labels = np.asarray(self.labels, dtype=np.int32).reshape(len(self.boxes))
-        self.relations = np.asarray(self.relations, dtype=np.int32).reshape(-1, 3)
-        self.scores = scores_or_absent(self.scores, len(self.boxes))
-        self.relation_scores = scores_or_absent(self.relation_scores, len(self.relations))
-        self.id = self.id or self.image
+    def _settle_header(self) -> None:
+        for name, kinds, wanted in (
+            ("vocabulary", Vocabulary, "a Vocabulary"),
+            ("extras", Extras, "an sgg.core.Extras"),
+            ("image", (str, os.PathLike), "a path"),
+            ("folder", (str, os.PathLike), "a path"),
+        ):
+            if not isinstance(value := getattr(self, name), kinds):
+                raise InputError(f"`{name}` must be {wanted}, not {type(value).__name__}")
+        self.image = os.fspath(self.image)
+        self.folder = self.folder if isinstance(self.folder, Path) else Path(self.folder)
+        self.id = self.image if self.id in ("", None) else str(self.id)
+        size = as_rows([self.width or 0, self.height or 0], "width` and `height", rows=2).tolist()
+        if not all(0 <= side < 2**31 for side in size):
+            raise InputError(f"`width` and `height` must be numbers of pixels, not {size}")
+        self.width, self.height = map(round, size)
+
+    def _settle_arrays(self) -> None:
+        def scores_or_absent(name: str, rows: int) -> np.ndarray:
+            if (given := getattr(self, name)) is None or len(as_rows(given, name)) == 0:
+                return np.full(rows, NO_SCORE)
+            return as_rows(given, name, rows=rows).astype(np.float64, copy=False)
+
+        self.boxes = as_rows(self.boxes, "boxes", 4).astype(np.float64, copy=False)
+        labels = as_rows(self.labels, "labels", rows=len(self.boxes))
+        relations = as_rows(self.relations, "relations", 3)
+        names = self.vocabulary
+        require_positions(labels, "label", len(names.objects), "classes in the vocabulary")
+        require_positions(relations[:, :2], "subject or object", len(labels), "objects")
+        require_positions(
+            relations[:, 2], "predicate", len(names.predicates), "predicates in the vocabulary"
+        )
+        self.labels = labels.astype(np.int32, copy=False)
+        self.relations = relations.astype(np.int32, copy=False)
+        self.scores = scores_or_absent("scores", len(labels))
+        self.relation_scores = scores_or_absent("relation_scores", len(relations))
 
     def __repr__(self) -> str:
         return (
@@ -88,6 +122,14 @@ class SceneGraph:
     def photo_path(self) -> Path | None:
         return Path(locate(self.folder, self.image)) if self.image else None
 
+    @property
+    def ignores_exif(self) -> bool:
+        return bool(self.extras.graph.get(IGNORE_EXIF))
+
+    def photo_extras(self) -> Extras:
+        """The keys that any other graph of this photo, such as a prediction, must have too."""
+        return Extras({IGNORE_EXIF: True} if self.ignores_exif else {})
+
     def image_from(self, folder: Path) -> str:
         """`image` as a file in `folder` would have to write it."""
         path = self.photo_path
@@ -100,16 +142,20 @@ class SceneGraph:
             return self.image
         return os.path.relpath(path, folder)
 
-    def extent(self) -> tuple[int, int]:
-        """The image's size as far as the objects tell: a mask's, or the least that holds them."""
+    def mask_size(self) -> tuple[int, int] | None:
+        """The image's width and height, if a mask states them."""
         for keys in self.extras.objects.values():
             match keys.get("mask"):
                 case {"size": [int(height), int(width)]} if (
                     height > 0 and 0 < width < 2**28 / height
                 ):
                     return width, height
+        return None
+
+    def extent(self) -> tuple[int, int]:
+        """The image's size as far as the objects tell: a mask's, or the least that holds them."""
         width, height = np.ceil(self.boxes[:, 2:].max(axis=0, initial=1)).tolist()
-        return int(width), int(height)
+        return self.mask_size() or (int(width), int(height))
 
     def label_names(self) -> list[str]:
         return [self.vocabulary.objects[label] for label in self.labels]

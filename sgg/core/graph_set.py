@@ -1,7 +1,7 @@
 """Many scene graphs, stored by column so that they load quickly and forked workers share them."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import overload
@@ -19,6 +19,18 @@ ExtrasSource = Callable[[int], Extras]
 
 def text_column(values: Iterable[str]) -> np.ndarray:
     return np.array(list(values), dtype=np.dtypes.StringDType())
+
+
+def each_graph(graphs: Iterable[SceneGraph], name: object) -> Iterator[SceneGraph]:
+    """Iterate over what a caller gave as graphs, refusing anything else."""
+    if isinstance(graphs, str | os.PathLike):
+        raise InputError(f"{name}: expected graphs, not a path; read it with `read_graphs`")
+    if not isinstance(graphs, Iterable):
+        raise InputError(f"{name}: expected a list of graphs, not one {type(graphs).__name__}")
+    for graph in graphs:
+        if not isinstance(graph, SceneGraph):
+            raise InputError(f"{name}: expected a SceneGraph, not {type(graph).__name__}")
+        yield graph
 
 
 class PackedExtras:
@@ -87,7 +99,7 @@ class GraphSet(Sequence[SceneGraph]):
         """Gather any graphs, whatever their vocabularies and folders."""
         if isinstance(graphs, GraphSet):
             return graphs
-        items = list(graphs)
+        items = list(each_graph(graphs, source))
         vocabularies = {id(graph.vocabulary): graph.vocabulary for graph in items}
         shared = Vocabulary(
             tuple(dict.fromkeys(name for own in vocabularies.values() for name in own.objects)),
@@ -186,6 +198,14 @@ class GraphSet(Sequence[SceneGraph]):
     @property
     def relation_counts(self) -> np.ndarray:
         return np.diff(self.relation_starts)
+
+    def crowds(self) -> np.ndarray:
+        """A mask of the boxes that hold a crowd (`iscrowd`), not one object."""
+        mask = np.zeros(len(self.boxes), dtype=bool)
+        for index, start in enumerate(self.object_starts[:-1].tolist()):
+            for row, keys in self.extras(index).objects.items():
+                mask[start + row] = keys.get("iscrowd") in (1, "1")
+        return mask
 
     def end_rows(self) -> np.ndarray:
         """[relations, 2]: each relation's subject and object as rows of `boxes`."""

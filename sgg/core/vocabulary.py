@@ -65,6 +65,15 @@ class Vocabulary:
     objects: tuple[str, ...] = ()
     predicates: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        for kind in ("objects", "predicates"):
+            given = getattr(self, kind)
+            is_list = isinstance(given, Iterable) and not isinstance(given, str | set)
+            names = tuple(given) if is_list else (None,)
+            if not all(isinstance(name, str) for name in names):
+                raise InputError(f"a Vocabulary's `{kind}` must be a list of names: {given!r:.60}")
+            object.__setattr__(self, kind, names)
+
     def merged(self, *others: "Vocabulary") -> "Vocabulary":
         """Every name once, ours first, with spellings of one name made one."""
         parts = (self, *others)

@@ -12,6 +12,7 @@ import numpy as np
 from sgg.core import Extras, GraphSet, InputError, SceneGraph
 from sgg.core.files import StrPath, atomic_file, reading
 from sgg.core.graph import NO_SCORE
+from sgg.core.graph_set import each_graph
 from sgg.formats.json_text import decoding
 from sgg.formats.records import GraphRecord, ObjectRecord, Record, RelationRecord, pack_records
 
@@ -114,5 +115,5 @@ def graph_writer(path: StrPath) -> Iterator[Callable[[SceneGraph], object]]:
 def write_graphs(path: StrPath, graphs: Iterable[SceneGraph]) -> None:
     """Write a scene-graph file. `image` is rewritten so that it still finds the photo."""
     with graph_writer(path) as write:
-        for graph in graphs:
+        for graph in each_graph(graphs, path):
             write(graph)

@@ -1,6 +1,7 @@
 """Recognising a file or folder from its content, and reading it."""
 
 import codecs
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -51,6 +52,8 @@ def read_graphs(source: StrPath, split: str | None = None) -> GraphSet:
 def parse_source(source: StrPath, split: str | None = None) -> tuple[Path, str | None]:
     if split not in (None, *SPLITS):
         raise InputError(f"unknown split {split!r}; choose from {', '.join(SPLITS)}")
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a source is the path of a file or folder, not {type(source).__name__}")
     path = Path(source).expanduser()
     start, _, end = str(path).rpartition(":")
     return (Path(start), end) if start and end in SPLITS and not path.exists() else (path, split)

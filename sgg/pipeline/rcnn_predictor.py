@@ -71,7 +71,9 @@ class RCNNPredictor:
 
     def relate(self, objects: SceneGraph, labels: np.ndarray, photo: Image.Image | None) -> Result:
         assert photo is not None
-        result = self._run("predcls", replace(objects, labels=labels), photo)[1]
+        given = replace(objects)
+        given.labels = labels
+        result = self._run("predcls", given, photo)[1]
         return result.rescored(torch.from_numpy(objects.scores)[result.relations[:, :2]].prod(1))
 
     def _run(self, task: str, objects: SceneGraph, photo: Image.Image) -> tuple[Sample, Result]:

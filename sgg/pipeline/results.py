@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 
-from sgg.core import Extras, SceneGraph
+from sgg.core import SceneGraph
 from sgg.core.masks import encode_mask
 from sgg.modeling.nodes import Result
 
@@ -23,7 +23,7 @@ def result_graph(
     task: str, result: Result, truth: SceneGraph, sample: "Sample", size: tuple[int, int]
 ) -> SceneGraph:
     width, height = size
-    boxes, extras = truth.boxes, Extras()
+    boxes, extras = truth.boxes, truth.photo_extras()
     if task == "sgdet":
         scale = np.array([width / sample.image.shape[2], height / sample.image.shape[1]] * 2)
         boxes = (result.boxes.numpy() * scale).round(2).clip(0, [width, height] * 2)

@@ -131,8 +131,7 @@ class TestSamples(torch.utils.data.Dataset[tuple[Sample, tuple[int, int]] | Inpu
             photo = load_photo(graph)
         except InputError as error:
             return error
-        objects = SceneGraph(
-            graph.vocabulary, graph.boxes, self.model_labels[graph.labels], np.empty(0)
-        )
+        objects = SceneGraph(graph.vocabulary, graph.boxes, graph.labels, np.empty(0))
+        objects.labels = self.model_labels[graph.labels]
         sides = settings.MIN_SIZE_TEST, settings.MAX_SIZE_TEST
         return make_sample(self.cfg, objects, photo, *sides), photo.size

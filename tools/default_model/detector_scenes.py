@@ -75,7 +75,8 @@ def as_detected(graph: SceneGraph, coco: Vocabulary, random: Generator) -> Scene
     )
     is_idle |= (subjects == objects) | (names[subjects] == "tie")
     relations = np.column_stack([subjects, objects, lookup(said, coco.predicates)])
-    seen = replace(graph, vocabulary=coco, boxes=boxes, labels=labels, relations=relations)
+    seen = replace(graph, boxes=boxes)  # the rest is set afterwards, as it still holds -1
+    seen.vocabulary, seen.labels, seen.relations = coco, labels, relations
     is_seen = (labels >= 0) & (first == np.arange(len(first)))
     return seen.subgraph(np.flatnonzero(is_seen), np.flatnonzero(~is_idle))
 
