@@ -39,7 +39,11 @@ def claimed(listed, truths, overlap_of, threshold):
     return [i in taken for i in range(len(truths))]
 
 
-def score_image(truth, guess, protocol, k, threshold):
+def best_of_each_pair(listed, limit):
+    return [g for i, g in enumerate(listed) if [e[:2] for e in listed[:i]].count(g[:2]) < limit]
+
+
+def score_image(truth, guess, protocol, k, threshold, per_pair):
     """Per true triplet: its label triplet, and whether each kind of recall finds it."""
     true_boxes, boxes = truth.boxes.tolist(), guess.boxes.tolist()
     truths = list(map(tuple, truth.relations.tolist()))
@@ -58,7 +62,8 @@ def score_image(truth, guess, protocol, k, threshold):
     if protocol == "strict":
         truths, listed = list(dict.fromkeys(truths)), list(dict.fromkeys(listed))
         overlap = best_assignment(overlap, guess.labels, truth.labels)
-    best = [g for i, g in enumerate(listed) if g[:2] not in [e[:2] for e in listed[:i]]]
+    best = best_of_each_pair(listed, 1)
+    offered = best_of_each_pair(listed, per_pair or {"vrd": 999, "openimages": 2}.get(protocol, 1))
 
     def placed(g, t):
         return min(overlap.get((g[0], t[0]), 0), overlap.get((g[1], t[1]), 0))
@@ -83,14 +88,14 @@ def score_image(truth, guess, protocol, k, threshold):
             return "end mislabelled"
         if not any(placed(g, t) and named(g, t) for g in listed):
             return "pair not proposed"
-        offered = listed if protocol == "vrd" else best
         return "ranked too low" if any(hit(g, t) for g in offered) else "wrong predicate"
 
     top_objects = ranked(range(len(boxes)), guess.scores)[:k]
     columns = {
         "triplet": [(truth.labels[s], truth.labels[o], p) for s, o, p in truths],
         "cause": [cause(t) for t in truths],
-        "R": [any(hit(g, t) for g in best[:k]) for t in truths],
+        "R": [any(hit(g, t) for g in offered[:k]) for t in truths],
+        "T": [any(hit(g, t) for g in best[:k]) for t in truths],
         "ngR": [any(hit(g, t) for g in listed[:k]) for t in truths],
         "pairR": [any(placed(g, t) and named(g, t) for g in best[:k]) for t in truths],
         "P": [any(placed(g, t) and g[2] == t[2] for g in best[:k]) for t in truths],
@@ -98,14 +103,15 @@ def score_image(truth, guess, protocol, k, threshold):
         "O": [found(j, top_objects) for j in range(len(true_boxes))],
     }
     if protocol == "vrd":
-        columns["R"] = claimed(listed[:k], truths, hit, threshold)
-        columns["phrR"] = claimed(listed[:k], truths, phrase, threshold)
+        columns["R"] = claimed(offered[:k], truths, hit, threshold)
+        columns["phrR"] = claimed(offered[:k], truths, phrase, threshold)
     return columns
 
 
-def score(truths, guesses, protocol, k, threshold, seen):
+def score(truths, guesses, protocol, k, threshold, seen, per_pair=None):
+    pooled = protocol in ("vrd", "openimages")
     images = [
-        score_image(truth, guess, protocol, k, threshold)
+        score_image(truth, guess, protocol, k, threshold, per_pair)
         for truth, guess in zip(truths, guesses, strict=True)
         if len(truth.relations)
     ]
@@ -115,13 +121,13 @@ def score(truths, guesses, protocol, k, threshold, seen):
             [hit for hit, t in zip(image[column], image["triplet"], strict=True) if keep(t)]
             for image in images
         ]
-        if protocol == "vrd":
+        if pooled:
             return 100 * mean(hit for row in rows for hit in row)
         return 100 * mean(mean(row) for row in rows if row)
 
     predicates = {triplet[2] for image in images for triplet in image["triplet"]}
     metrics = {"pairR": recall("pairR")}
-    for prefix in [""] if protocol == "vrd" else ["", "ng"]:
+    for prefix in [""] if pooled else ["", "ng"]:
         column = f"{prefix}R"
         metrics[column] = recall(column)
         metrics[f"{prefix}zR"] = recall(column, lambda t: t not in seen)
@@ -129,10 +135,10 @@ def score(truths, guesses, protocol, k, threshold, seen):
     metrics["F1"] = 2 * metrics["R"] * metrics["mR"] / (metrics["R"] + metrics["mR"] or 1)
     if protocol == "vrd":
         metrics["phrR"] = recall("phrR")
-    else:
-        metrics["SGGen+"] = 100 * mean(mean(i["O"] + i["P"] + i["R"]) for i in images)
-        metrics["SGGen+O"] = 100 * mean(mean(i["O"]) for i in images)
-        metrics["SGGen+P"], metrics["SGGen+T"] = recall("P"), recall("R")
+        metrics["phrzR"] = recall("phrR", lambda t: t not in seen)
+    metrics["SGGen+"] = 100 * mean(mean(i["O"] + i["P"] + i["T"]) for i in images)
+    for part in "OPT":
+        metrics[f"SGGen+{part}"] = 100 * mean(mean(image[part]) for image in images)
     misses = defaultdict(int)
     for image in images:
         for hit, cause in zip(image["R"], image["cause"], strict=True):
@@ -140,3 +146,33 @@ def score(truths, guesses, protocol, k, threshold, seen):
     return {f"{name}@{k}": x for name, x in metrics.items()} | {
         "ceiling": recall("ceiling")
     }, misses
+
+
+def weighted_ap(truths, guesses, phrase):
+    """Open Images' wmAP, with each predicate's AP summed over the steps of its curve."""
+
+    def described(graph, relation):
+        s, o, p = relation
+        boxes = graph.boxes[s], graph.boxes[o]
+        return (graph.labels[s], graph.labels[o], p), [union(*boxes)] if phrase else boxes
+
+    answers, taken = defaultdict(list), set()
+    for truth, guess in zip(truths, guesses, strict=True):
+        rows = zip(*guess.relations.T, guess.relation_scores, strict=True)
+        for *relation, score in best_of_each_pair(ranked(list(rows), guess.relation_scores), 2):
+            labels, boxes = described(guess, relation)
+            overlaps = [
+                (labels == true_labels) * min(map(iou, boxes, true_boxes))
+                for true_labels, true_boxes in (described(truth, t) for t in truth.relations)
+            ] + [0]
+            target = truth.id, overlaps.index(max(overlaps))
+            correct = max(overlaps) > 0.5 and target not in taken
+            if correct:
+                taken.add(target)
+            answers[relation[2]].append((score, correct))
+    area = 0
+    for own in answers.values():
+        hits = [correct for _, correct in ranked(own, [score for score, _ in own])]
+        precisions = [sum(hits[: i + 1]) / (i + 1) for i in range(len(hits))]
+        area += sum(max(precisions[i:]) for i, hit in enumerate(hits) if hit)
+    return 100 * area / sum(len(truth.relations) for truth in truths)

@@ -102,3 +102,14 @@ def noisy_prediction(random, truth):
         relation_scores=scores(count),
         id=truth.id,
     )
+
+
+def random_case(seed, images=30):
+    random = np.random.default_rng(seed)
+    truths = [
+        random_graph(random, str(i), random.integers(1, 6), random.integers(0, 8))
+        for i in range(images)
+    ]
+    for truth in truths[::3]:  # overlapping true boxes, as Visual Genome has
+        truth.boxes[-1] = truth.boxes[0] + random.uniform(-2, 2, 4)
+    return truths, [noisy_prediction(random, truth) for truth in truths]

@@ -12,8 +12,17 @@ if TYPE_CHECKING:
 
 def add_scoring_options(parser: Parser) -> None:
     add = parser.add_argument
-    add("--protocol", default="motifs", type=str.lower, help="motifs (default), imp, vrd or strict")
-    add("--train", metavar="SOURCE", help="the training split, for zero-shot recall")
+    add(
+        "--protocol",
+        default="motifs",
+        type=str.lower,
+        help="motifs (default), imp, vrd, strict, openimages, psg or psg_strict",
+    )
+    add(
+        "--train",
+        metavar="SOURCE",
+        help="the training split, for zero-shot, head, body and tail recall",
+    )
     add(
         "--split",
         choices=SPLITS,
@@ -21,6 +30,12 @@ def add_scoring_options(parser: Parser) -> None:
         help="of a truth that holds several (default: test)",
     )
     add("--k", type=positive, nargs="+", default=[20, 50, 100], help="default: 20 50 100")
+    add(
+        "--per-pair",
+        type=positive,
+        metavar="K",
+        help="rank only each pair's best K predicates (default: 1; openimages 2; vrd all)",
+    )
     add("--iou", type=float, default=0.5, help="the overlap at which boxes match (default: 0.5)")
     add(
         "--task",
@@ -33,14 +48,18 @@ def add_scoring_options(parser: Parser) -> None:
 
 
 def scoring_arguments(options: Namespace, *predictions: str) -> dict[str, Any]:
+    from sgg.core import InputError
     from sgg.formats import read_graphs
 
+    if options.json and options.markdown and options.json.resolve() == options.markdown.resolve():
+        raise InputError(f"{options.json}: --json and --markdown need two files")
     for out in filter(None, (options.json, options.markdown)):
         refuse_to_overwrite(out, *filter(None, (options.truth, options.train, *predictions)))
     return {
         "protocol": options.protocol,
         "train": read_graphs(options.train, "train") if options.train else None,
         "ks": options.k,
+        "per_pair": options.per_pair,
         "iou": options.iou,
         "task": options.task,
         "resamples": options.resamples,

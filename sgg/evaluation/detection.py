@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from sgg.core import SceneGraph
-from sgg.core.ragged import ranking
-from sgg.evaluation.matches import claim_greedily, match_sets
-from sgg.evaluation.pairing import Pairing, scorable
+from sgg.core import GraphSet, InputError, SceneGraph
+from sgg.core.boxes import area, intersection
+from sgg.core.ragged import owners, ranking
+from sgg.evaluation.matches import box_overlap, claim_greedily, equal_rows, object_matches
+from sgg.evaluation.pairing import Pairing, fingerprint, scorable, scorable_truth
 from sgg.evaluation.report import Report
 
 THRESHOLDS = np.linspace(0.5, 0.95, 10)
@@ -16,29 +18,30 @@ RECALLS = np.linspace(0, 1, 101)
 
 
 def detection_report(truth: Iterable[SceneGraph], predictions: Iterable[SceneGraph]) -> Report:
-    pairing = Pairing(scorable(truth, "truth"), scorable(predictions, "predictions"))
+    """Box AP. A crowd need not be found, and a spare detection inside one is no mistake."""
+    pairing = Pairing(scorable_truth(truth), scorable(predictions, "predictions"))
     images, parts = np.arange(len(pairing.truth)), []
     totals = np.zeros(len(pairing.vocabulary.objects), dtype=int)
     for true_chunk, chunk in pairing.chunks(images):
         order = ranking(chunk.scores, chunk.object_starts)
-        boxes, labels = chunk.boxes[order], chunk.labels[order]
-        ranked = replace(chunk, boxes=boxes, relation_starts=np.zeros_like(chunk.relation_starts))
-        matches = match_sets(ranked, true_chunk, THRESHOLDS[0], pad=0)[0]
-        matches = matches.where(labels[matches.predicted] == true_chunk.labels[matches.true])
-        correct = np.zeros((len(labels), len(THRESHOLDS)), dtype=bool)
-        for column, threshold in enumerate(THRESHOLDS):
-            correct[
-                claim_greedily(matches.where(matches.overlap >= threshold)).predicted, column
-            ] = True
-        parts.append((labels, chunk.scores[order], correct))
-        totals += np.bincount(true_chunk.labels, minlength=len(totals))
-    labels, scores, correct = map(np.concatenate, zip(*parts, strict=True))
+        ranked = replace(chunk, boxes=chunk.boxes[order], labels=chunk.labels[order])
+        crowds = true_chunk.crowds()
+        correct = _correct(ranked, true_chunk, crowds)
+        excused = _share_in_crowd(ranked, true_chunk, crowds)[:, None] >= THRESHOLDS
+        parts.append((ranked.labels, chunk.scores[order], correct, correct | ~excused))
+        totals += np.bincount(true_chunk.labels[~crowds], minlength=len(totals))
+    if not totals.any():
+        raise InputError(f"{pairing.truth.source}: holds no single object to detect")
+    labels, scores, correct, counted = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((-scores, labels))
-    by_class = np.split(correct[order], np.searchsorted(labels[order], np.arange(1, len(totals))))
+    by_class = np.split(order, np.searchsorted(labels[order], np.arange(1, len(totals))))
     precisions = 100 * np.mean(
         [
-            [_average_precision(column, total) for column in hits.T]
-            for hits, total in zip(by_class, totals, strict=True)
+            [
+                _average_precision(hits[kept], total)
+                for hits, kept in zip(correct[rows].T, counted[rows].T, strict=True)
+            ]
+            for rows, total in zip(by_class, totals, strict=True)
             if total
         ],
         axis=0,
@@ -48,14 +51,42 @@ def detection_report(truth: Iterable[SceneGraph], predictions: Iterable[SceneGra
         protocol="coco",
         task="detection",
         images=len(images),
+        test_set=fingerprint(pairing.truth),
         metrics={name: float(value) for name, value in metrics.items()},
         images_without_prediction=int((pairing.partners < 0).sum()),
         notes=pairing.notes(images),
     )
 
 
+def _correct(ranked: GraphSet, truth: GraphSet, crowds: np.ndarray) -> np.ndarray:
+    """[detections, thresholds]: whether it takes a true object."""
+    matches = object_matches(ranked, truth, THRESHOLDS[0], partial(box_overlap, pad=0))
+    same_label = ranked.labels[matches.predicted] == truth.labels[matches.true]
+    matches = matches.where(same_label & ~crowds[matches.true])
+    correct = np.zeros((len(THRESHOLDS), len(ranked.labels)), dtype=bool)
+    for row, threshold in zip(correct, THRESHOLDS, strict=True):
+        row[claim_greedily(matches.where(matches.overlap >= threshold)).predicted] = True
+    return correct.T
+
+
+def _share_in_crowd(detected: GraphSet, truth: GraphSet, crowds: np.ndarray) -> np.ndarray:
+    """[detections]: the most of its area that one crowd of its class covers."""
+    rows, crowd_rows = equal_rows(
+        [owners(detected.object_starts), detected.labels],
+        [owners(truth.object_starts)[crowds], truth.labels[crowds]],
+    )
+    boxes, shares = detected.boxes[rows], np.zeros(len(detected.boxes))
+    covered = intersection(boxes, truth.boxes[crowds][crowd_rows])
+    np.maximum.at(shares, rows, covered / area(boxes).clip(min=1e-12))
+    return shares
+
+
+def interpolated_precision(correct: np.ndarray) -> np.ndarray:
+    """At each place in a ranking, the best precision there or further down."""
+    precision = correct.cumsum() / np.arange(1, len(correct) + 1)
+    return np.maximum.accumulate(precision[::-1])[::-1]
+
+
 def _average_precision(correct: np.ndarray, total: int) -> float:
-    found = correct.cumsum()
-    precision = np.append(found / np.arange(1, len(found) + 1), 0)
-    envelope = np.maximum.accumulate(precision[::-1])[::-1]
-    return float(envelope[np.searchsorted(found / total, RECALLS)].mean())
+    precision = np.append(interpolated_precision(correct), 0)
+    return float(precision[np.searchsorted(correct.cumsum() / total, RECALLS)].mean())

@@ -7,10 +7,10 @@ import numpy as np
 
 from sgg.core import GraphSet, SceneGraph
 from sgg.core.ragged import ranking
-from sgg.evaluation.matches import claim_greedily, match_sets
-from sgg.evaluation.outcomes import PAD, constrained_ranks, find_outcomes
-from sgg.evaluation.pairing import Pairing, scorable
-from sgg.evaluation.protocols import PROTOCOLS
+from sgg.evaluation.matches import claim_greedily, object_matches, relation_matches
+from sgg.evaluation.outcomes import find_outcomes
+from sgg.evaluation.pairing import Pairing, scorable, scorable_truth
+from sgg.evaluation.protocols import PROTOCOLS, relation_ranks
 
 MARKED_K, MARKED_IOU = 50, 0.5
 
@@ -26,7 +26,7 @@ class Marks(NamedTuple):
 
 def mark_edges(truth: GraphSet, predictions: GraphSet) -> Iterator[Marks | None]:
     """One for each prediction, in order: None where the truth lacks the image."""
-    pairing = Pairing(scorable(truth, "truth"), scorable(predictions, "predictions"))
+    pairing = Pairing(scorable_truth(truth), scorable(predictions, "predictions"))
     true_indices = np.full(len(predictions), -1)
     joined = np.flatnonzero(pairing.partners >= 0)
     true_indices[pairing.partners[joined]] = joined
@@ -41,13 +41,15 @@ def _mark_chunk(truth: GraphSet, predicted: GraphSet) -> Iterator[Marks]:
     outcomes = find_outcomes(truth, predicted, protocol, MARKED_IOU, MARKED_K)
     counted = np.empty(len(predicted.relations), dtype=bool)
     counted[ranking(predicted.relation_scores, predicted.relation_starts)] = (
-        constrained_ranks(protocol.ranked_predictions(predicted)) < MARKED_K
+        relation_ranks(protocol.ranked_predictions(predicted), 1) < MARKED_K
     )
-    objects, relations = match_sets(predicted, truth, MARKED_IOU, PAD)
-    agree = predicted.label_triplets()[relations.predicted] == outcomes.triplets[relations.true]
-    hit = counted & np.isin(np.arange(len(counted)), relations.predicted[agree.all(axis=1)])
-
+    objects = object_matches(predicted, truth, MARKED_IOU)
     named = objects.where(predicted.labels[objects.predicted] == truth.labels[objects.true])
+    pairs = relation_matches(named, predicted.end_rows()[counted], truth.end_rows())
+    matched = np.flatnonzero(counted)[pairs.predicted]
+    hit = np.zeros_like(counted)
+    hit[matched[predicted.relations[matched, 2] == truth.relations[pairs.true, 2]]] = True
+
     by_score = ranking(predicted.scores, predicted.object_starts)
     claimed = claim_greedily(named._replace(predicted=np.argsort(by_score)[named.predicted]))
     stand_in = np.full(len(truth.boxes), -1)

@@ -1,88 +1,115 @@
-"""The recall metrics, from the outcomes."""
+"""The metrics. Each is a function of the outcomes and, if it takes one, of K."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from sgg.core.ragged import owners, row_keys, starts_of
+from sgg.core.registry import Registry
+from sgg.evaluation.open_images import weighted_average_precision
 from sgg.evaluation.outcomes import CAUSES, Outcomes
-from sgg.evaluation.tally import Tally
+from sgg.evaluation.tally import Formula, Share
 
-FAMILIES = (
-    *("R", "mR", "F1", "zR", "ngR", "ngmR", "ngzR", "phrR", "pairR"),
-    *("SGGen+", "SGGen+O", "SGGen+P", "SGGen+T", "ceiling"),
-)
-
-
-class Metrics:
-    def __init__(
-        self, outcomes: Outcomes, ks: Sequence[int], pooled: bool, seen: np.ndarray | None
-    ) -> None:
-        """`seen` is [triplets, 3], the training split's label triplets, if they are known."""
-        self.outcomes, self.ks = outcomes, ks
-        images = owners(starts_of(outcomes.relation_counts))
-
-        def recalls(infix: str) -> dict[str, np.ndarray]:
-            constrained = self._hits(f"{infix}R", outcomes.rank)
-            return constrained | ({} if pooled else self._hits(f"ng{infix}R", outcomes.free_rank))
-
-        overall = recalls("") | self._hits("pairR", outcomes.pair_rank)
-        overall["ceiling"] = outcomes.cause > CAUSES.index("end mislabelled")
-        if pooled:
-            overall |= self._hits("phrR", outcomes.phrase_rank)
-        self.by_predicate = Tally.of(recalls("m"), images, outcomes.triplets[:, 2], pooled)
-        self.tallies = [Tally.of(overall, images, pooled=pooled), self.by_predicate]
-        if not pooled:
-            self.tallies += self._sggen_plus(images)
-        if seen is not None and (unseen := _unseen(outcomes.triplets, seen)).any():
-            zero_shot = {name: hits[unseen] for name, hits in recalls("z").items()}
-            self.tallies.append(Tally.of(zero_shot, images[unseen], pooled=pooled))
-
-    def _hits(self, family: str, ranks: np.ndarray) -> dict[str, np.ndarray]:
-        return {f"{family}@{k}": ranks < k for k in self.ks}
-
-    def _sggen_plus(self, relation_images: np.ndarray) -> list[Tally]:
-        found = self.outcomes
-        object_images = owners(starts_of(found.object_counts))
-        entries = np.concatenate([found.object_rank, found.predicate_rank, found.rank])
-        entry_images = np.concatenate([object_images, relation_images, relation_images])
-        relations = self._hits("SGGen+P", found.predicate_rank) | self._hits("SGGen+T", found.rank)
-        return [
-            Tally.of(self._hits("SGGen+", entries), entry_images),
-            Tally.of(self._hits("SGGen+O", found.object_rank), object_images),
-            Tally.of(relations, relation_images),
-        ]
-
-    def scores(self, weights: np.ndarray) -> dict[str, np.ndarray]:
-        """Weights [images, samples] give each metric's [samples] percentages."""
-        scores = {name: x for tally in self.tallies for name, x in tally.scores(weights).items()}
-        for k in self.ks:
-            recall, mean_recall = scores[f"R@{k}"], scores[f"mR@{k}"]
-            scores[f"F1@{k}"] = 2 * recall * mean_recall / np.maximum(recall + mean_recall, 1e-12)
-        return dict(sorted(scores.items(), key=lambda item: FAMILIES.index(item[0].split("@")[0])))
-
-    def per_predicate(self, names: Sequence[str]) -> dict[str, dict[str, float]]:
-        """Each predicate's count and recalls, the commonest first."""
-        tally, counts = self.by_predicate, np.bincount(self.outcomes.triplets[:, 2])
-        columns = [name.replace("mR", "R") for name in tally.names]
-        shares = tally.by_group(np.ones((len(self.outcomes.relation_counts), 1)))
-        rows = {
-            names[group]: {"count": int(counts[group])}
-            | dict(zip(columns, row[0].tolist(), strict=True))
-            for group, row in zip(tally.groups, shares, strict=True)
-        }
-        return dict(sorted(rows.items(), key=lambda item: (-item[1]["count"], item[0])))
-
-    def misses(self) -> dict[str, dict[str, int]]:
-        """At each K, how many true triplets were hit, and how many were missed for each cause."""
-        table = {}
-        for k in self.ks:
-            missed = self.outcomes.rank >= k
-            causes = np.bincount(self.outcomes.cause[missed], minlength=len(CAUSES)).tolist()
-            table[f"R@{k}"] = {"hit": int((~missed).sum())} | dict(zip(CAUSES, causes, strict=True))
-        return table
+# A number has no interval, and None leaves the metric out of the report.
+Metric = Callable[..., Share | Formula | float | None]
+METRICS: Registry[Metric] = Registry("metric")
 
 
-def _unseen(triplets: np.ndarray, seen: np.ndarray) -> np.ndarray:
-    keys = row_keys(*np.concatenate([triplets, seen]).T)
-    return ~np.isin(keys[: len(triplets)], keys[len(triplets) :])
+@METRICS.register("R")
+def recall(outcomes: Outcomes, k: int) -> Share:
+    return Share(outcomes.found.rank < k, outcomes.images, pooled=outcomes.protocol.pooled)
+
+
+@METRICS.register("mR")
+def mean_recall(outcomes: Outcomes, k: int) -> Share:
+    return recall(outcomes, k)._replace(groups=outcomes.predicates)
+
+
+def group_recall(group: str, outcomes: Outcomes, k: int) -> Share | None:
+    members = outcomes.training.groups.get(group)
+    if members is None:
+        return None
+    return mean_recall(outcomes, k)._replace(among=members[outcomes.predicates])
+
+
+for _group in "head", "body", "tail":
+    METRICS.register(f"mR_{_group}")(partial(group_recall, _group))
+
+
+@METRICS.register("F1")
+def harmonic_mean(outcomes: Outcomes, k: int) -> Formula:
+    return lambda scores: 2 / (1 / scores[f"R@{k}"] + 1 / scores[f"mR@{k}"])
+
+
+@METRICS.register("zR")
+def zero_shot_recall(outcomes: Outcomes, k: int) -> Share:
+    return recall(outcomes, k)._replace(among=outcomes.unseen)
+
+
+def unconstrained(metric: Callable[..., Share], outcomes: Outcomes, k: int) -> Share | None:
+    """`metric` without the graph constraint. Pooled protocols vary `per_pair` instead."""
+    if outcomes.protocol.pooled:
+        return None
+    return metric(outcomes, k)._replace(hits=outcomes.found.free_rank < k)
+
+
+METRICS.register("ngR")(partial(unconstrained, recall))
+METRICS.register("ngmR")(partial(unconstrained, mean_recall))
+METRICS.register("ngzR")(partial(unconstrained, zero_shot_recall))
+
+
+def of_phrases(metric: Callable[..., Share], outcomes: Outcomes, k: int) -> Share | None:
+    """`metric` on union boxes, which Lu et al. call phrase detection."""
+    if not outcomes.protocol.exclusive:
+        return None
+    return metric(outcomes, k)._replace(hits=outcomes.found.phrase_rank < k)
+
+
+METRICS.register("phrR")(partial(of_phrases, recall))
+METRICS.register("phrzR")(partial(of_phrases, zero_shot_recall))
+
+
+@METRICS.register("pairR")
+def pair_recall(outcomes: Outcomes, k: int) -> Share:
+    return recall(outcomes, k)._replace(hits=outcomes.found.pair_rank < k)
+
+
+@METRICS.register("SGGen+")
+def sggen_plus(outcomes: Outcomes, k: int) -> Share:
+    found, single = outcomes.found, ~outcomes.found.crowds
+    ranks = [found.object_rank[single], found.predicate_rank, found.constrained_rank]
+    images = [outcomes.object_images[single], outcomes.images, outcomes.images]
+    return Share(np.concatenate(ranks) < k, np.concatenate(images))
+
+
+@METRICS.register("SGGen+O")
+def sggen_plus_objects(outcomes: Outcomes, k: int) -> Share:
+    found = outcomes.found
+    return Share(found.object_rank < k, outcomes.object_images, among=~found.crowds)
+
+
+@METRICS.register("SGGen+P")
+def sggen_plus_predicates(outcomes: Outcomes, k: int) -> Share:
+    return Share(outcomes.found.predicate_rank < k, outcomes.images)
+
+
+@METRICS.register("SGGen+T")
+def sggen_plus_triplets(outcomes: Outcomes, k: int) -> Share:
+    return Share(outcomes.found.constrained_rank < k, outcomes.images)
+
+
+@METRICS.register("ceiling")
+def ceiling(outcomes: Outcomes) -> Share:
+    detected = outcomes.found.cause > CAUSES.index("end mislabelled")
+    return Share(detected, outcomes.images, pooled=outcomes.protocol.pooled)
+
+
+METRICS.register("wmAP_rel")(partial(weighted_average_precision, phrase=False))
+METRICS.register("wmAP_phr")(partial(weighted_average_precision, phrase=True))
+
+
+@METRICS.register("score_wtd")
+def open_images_score(outcomes: Outcomes) -> Formula | None:
+    if not outcomes.protocol.average_precision:
+        return None
+    return lambda scores: 0.2 * scores["R@50"] + 0.4 * (scores["wmAP_rel"] + scores["wmAP_phr"])

@@ -1,18 +1,25 @@
-"""What became of each true object and triplet. Every metric, at every K, is read from this."""
+"""What became of each true object and triplet. Every recall, at every K, is read from this."""
 
-from dataclasses import replace
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from sgg.core import GraphSet
-from sgg.core.boxes import enclosing
-from sgg.core.ragged import first_occurrences, kept_starts, owners, ranking
-from sgg.evaluation.matches import Matches, claim_greedily, match_sets
-from sgg.evaluation.protocols import Protocol
+from sgg.core.ragged import owners, ranking, starts_of
+from sgg.evaluation.matches import (
+    Matches,
+    claim_greedily,
+    has_match,
+    object_matches,
+    relation_matches,
+    triplet_matches,
+)
+from sgg.evaluation.pairing import Pairing
+from sgg.evaluation.protocols import NEVER, Protocol, positions, relation_ranks
+from sgg.evaluation.training_split import TrainingSplit
 
-NEVER = np.iinfo(np.int32).max
-PAD = 1.0  # the literature counts a box's width as x2 - x1 + 1
 # The first of these that applies is why a triplet was missed.
 CAUSES = (
     "end not found",
@@ -23,97 +30,122 @@ CAUSES = (
 )
 
 
-class Outcomes(NamedTuple):
-    """A rank counts from 0, and is that of the best prediction to hit the row, or NEVER."""
+class Found(NamedTuple):
+    """A rank counts from 0, and is that of the best prediction to hit the row.
+
+    It is exact below the largest K asked for. What nothing hit has a rank above any K.
+    """
 
     object_counts: np.ndarray  # [images]
     relation_counts: np.ndarray  # [images]
-    object_rank: np.ndarray  # [objects]
+    crowds: np.ndarray  # [objects] whether the box is of a crowd
+    object_rank: np.ndarray  # [objects] by object score
     triplets: np.ndarray  # [relations, 3] subject label, object label, predicate
     rank: np.ndarray  # [relations] as the protocol's R counts
+    constrained_rank: np.ndarray  # with one predicate a pair, which may hit several triplets
     free_rank: np.ndarray  # without the graph constraint
     pair_rank: np.ndarray  # whatever the predicate
     predicate_rank: np.ndarray  # whatever the ends' labels
-    phrase_rank: np.ndarray  # by union boxes; pooled protocols only
+    phrase_rank: np.ndarray  # by union boxes; exclusive protocols only
     cause: np.ndarray  # a position in CAUSES, for any K at which the triplet is missed
 
 
-def _positions(starts: np.ndarray) -> np.ndarray:
-    return np.arange(starts[-1]) - starts[owners(starts)]
+@dataclass(frozen=True)
+class Outcomes:
+    """All that a metric may read.
+
+    Args:
+        found: a row for each true object and relation, of the images that have a relation.
+        protocol: the rules, with `per_pair` as the user set it.
+        iou: the overlap at which objects match.
+        pairing: the graphs themselves, and the `vocabulary` that numbers all labels.
+        training: what is known of the training split.
+    """
+
+    found: Found
+    protocol: Protocol
+    iou: float
+    pairing: Pairing
+    training: TrainingSplit
+
+    @cached_property
+    def images(self) -> np.ndarray:
+        """[relations]: the image of each true relation."""
+        return owners(starts_of(self.found.relation_counts))
+
+    @cached_property
+    def predicates(self) -> np.ndarray:
+        """[relations]: the predicate of each."""
+        return self.found.triplets[:, 2]
+
+    @cached_property
+    def unseen(self) -> np.ndarray:
+        """[relations]: whether the training split is known to lack the triplet of labels."""
+        return self.training.lacks(self.found.triplets)
+
+    @cached_property
+    def object_images(self) -> np.ndarray:
+        """[objects]: the image of each true object."""
+        return owners(starts_of(self.found.object_counts))
+
+
+def find_outcomes(
+    truth: GraphSet, predicted: GraphSet, protocol: Protocol, threshold: float, largest_k: int
+) -> Found:
+    """`truth` and `predicted` hold the same images in the same order, in one vocabulary."""
+    truth, predicted = protocol.true_graphs(truth), protocol.ranked_predictions(predicted)
+    objects = object_matches(predicted, truth, threshold, protocol.overlap, protocol.assign)
+    named = objects.where(predicted.labels[objects.predicted] == truth.labels[objects.true])
+    object_ranks = np.empty(len(predicted.boxes), dtype=int)
+    by_score = ranking(predicted.scores, predicted.object_starts)
+    object_ranks[by_score] = positions(predicted.object_starts)
+    object_rank = _best(named, object_ranks, len(truth.boxes))
+
+    ranks = {limit: relation_ranks(predicted, limit) for limit in {1, None, protocol.per_pair}}
+    own = ranks[protocol.per_pair]
+    top = np.minimum.reduce(list(ranks.values())) < largest_k
+    ends, true_ends = predicted.end_rows(), truth.end_rows()
+    relations = relation_matches(objects, ends[top], true_ends)
+    relations = relations._replace(predicted=np.flatnonzero(top)[relations.predicted])
+    true_triplets, count = truth.label_triplets(), len(true_ends)
+    agree = predicted.label_triplets()[relations.predicted] == true_triplets[relations.true]
+    pairs, hits = relations.where(agree[:, 0] & agree[:, 1]), relations.where(agree.all(axis=1))
+    offered = rank = _best(hits, own, count)
+    phrase_rank = np.full(count, NEVER)
+    if protocol.exclusive:
+        counted = own < largest_k
+        rank = _best(claim_greedily(hits.where(counted[hits.predicted])), own, count)
+        phrases = triplet_matches(predicted.filtered(relations=counted), truth, phrase=True)
+        phrases = claim_greedily(phrases.where(phrases.overlap >= threshold))
+        phrase_rank = _best(phrases, own[counted], count)
+
+    # Below the top K, all that matters is whether a pair or a triplet is listed at all.
+    listed = np.column_stack([ends, predicted.relations[:, 2]])
+    wanted = np.column_stack([true_ends, truth.relations[:, 2]])
+    detected = (object_rank < NEVER)[true_ends].all(axis=1)
+    proposed, right = np.bincount(pairs.true, minlength=count) > 0, offered < NEVER
+    doubt = detected & ~proposed
+    proposed[doubt] = has_match(named, ends[~top], true_ends[doubt])
+    doubt = proposed & ~right
+    right[doubt] = has_match(named, listed[~top & (own < NEVER)], wanted[doubt])
+    placed = (np.bincount(objects.true, minlength=len(truth.boxes)) > 0)[true_ends].all(axis=1)
+    return Found(
+        object_counts=truth.object_counts,
+        relation_counts=truth.relation_counts,
+        crowds=truth.crowds(),
+        object_rank=object_rank,
+        triplets=true_triplets,
+        rank=rank,
+        constrained_rank=_best(hits, ranks[1], count),
+        free_rank=_best(hits, ranks[None], count),
+        pair_rank=_best(pairs, ranks[1], count),
+        predicate_rank=_best(relations.where(agree[:, 2]), ranks[1], count),
+        phrase_rank=phrase_rank,
+        cause=np.sum([placed, detected, proposed, right], axis=0),  # each implies the one before
+    )
 
 
 def _best(matches: Matches, ranks: np.ndarray, true_rows: int) -> np.ndarray:
     best = np.full(true_rows, NEVER, dtype=np.int32)
     np.minimum.at(best, matches.true, ranks[matches.predicted].astype(np.int32))
     return best
-
-
-def constrained_ranks(ranked: GraphSet) -> np.ndarray:
-    """Each relation's rank under the graph constraint: NEVER unless it is its pair's best."""
-    best_of_pair = first_occurrences(*ranked.end_rows().T)
-    ranks = np.full(len(best_of_pair), NEVER)
-    ranks[best_of_pair] = _positions(kept_starts(ranked.relation_starts, best_of_pair))
-    return ranks
-
-
-def find_outcomes(
-    truth: GraphSet, predicted: GraphSet, protocol: Protocol, threshold: float, largest_k: int
-) -> Outcomes:
-    """`truth` and `predicted` hold the same images in the same order, in one vocabulary."""
-    truth, predicted = protocol.true_graphs(truth), protocol.ranked_predictions(predicted)
-    objects, relations = match_sets(predicted, truth, threshold, PAD, protocol.one_to_one_objects)
-
-    object_ranks = np.empty(len(predicted.boxes), dtype=int)
-    object_ranks[ranking(predicted.scores, predicted.object_starts)] = _positions(
-        predicted.object_starts
-    )
-    named = objects.where(predicted.labels[objects.predicted] == truth.labels[objects.true])
-    object_rank = _best(named, object_ranks, len(truth.boxes))
-
-    free_ranks, ranks = _positions(predicted.relation_starts), constrained_ranks(predicted)
-    triplets, true_triplets = predicted.label_triplets(), truth.label_triplets()
-    count = len(true_triplets)
-    agree = triplets[relations.predicted] == true_triplets[relations.true]
-    hits = relations.where(agree.all(axis=1))
-    free_rank, rank = _best(hits, free_ranks, count), _best(hits, ranks, count)
-    pair_rank = _best(relations.where(agree[:, 0] & agree[:, 1]), ranks, count)
-    offered, phrase_rank = rank, np.full(count, NEVER)
-    if protocol.pooled:
-        offered, rank = free_rank, _best(claim_greedily(hits), free_ranks, count)
-        top = free_ranks < largest_k
-        phrases = match_sets(
-            _phrases(predicted.filtered(relations=top)), _phrases(truth), threshold, PAD
-        )[0]
-        same = (triplets[top][phrases.predicted] == true_triplets[phrases.true]).all(axis=1)
-        phrase_rank = _best(claim_greedily(phrases.where(same)), free_ranks[top], count)
-
-    ends = truth.end_rows()
-    passed = [
-        (np.bincount(objects.true, minlength=len(truth.boxes)) > 0)[ends].all(axis=1),
-        (object_rank < NEVER)[ends].all(axis=1),
-        pair_rank < NEVER,
-        offered < NEVER,
-    ]
-    return Outcomes(
-        object_counts=truth.object_counts,
-        relation_counts=truth.relation_counts,
-        object_rank=object_rank,
-        triplets=true_triplets,
-        rank=rank,
-        free_rank=free_rank,
-        pair_rank=pair_rank,
-        predicate_rank=_best(relations.where(agree[:, 2]), ranks, count),
-        phrase_rank=phrase_rank,
-        cause=np.sum(passed, axis=0),  # each stage implies the one before
-    )
-
-
-def _phrases(graphs: GraphSet) -> GraphSet:
-    """Each relation as one object, its union box, for matching by boxes alone."""
-    subjects, objects = graphs.boxes[graphs.end_rows().T]
-    return replace(
-        graphs,
-        boxes=enclosing(subjects, objects),
-        object_starts=graphs.relation_starts,
-        relation_starts=np.zeros_like(graphs.relation_starts),
-    )

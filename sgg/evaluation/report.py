@@ -15,14 +15,28 @@ class _Result:
     images: int
     unit: str = "percent"
     iou: float | None = None
+    per_pair: int | str | None = None  # the papers' k: a number, or "all"
+    test_set: str | None = None  # a fingerprint of the truth
+    zero_shot_triplets: int | None = None
+    groups: dict[str, list[str]] = field(default_factory=dict)  # the head, body and tail predicates
 
     def blocks(self) -> list[str | Table]:
         raise NotImplementedError
 
     def heading(self) -> str:
+        return f"Task {self.task}, protocol {self.conditions()}"
+
+    def conditions(self) -> str:
         threshold = f", IoU {self.iou:g}" if self.iou else ""
-        images = counted(self.images, "image")
-        return f"Task {self.task}, protocol {self.protocol}{threshold}, {images}, in {self.unit}"
+        limit = f"; predicates per pair: k = {self.per_pair}" if self.per_pair else ""
+        return f"{self.protocol}{threshold}, {counted(self.images, 'image')}, in {self.unit}{limit}"
+
+    def training_lines(self) -> list[str]:
+        """What the metrics that depend on the training split are taken over."""
+        lines = [f"{name.title()}: {', '.join(own) or 'none'}" for name, own in self.groups.items()]
+        if self.zero_shot_triplets is not None:
+            lines.insert(0, f"Zero-shot: {counted(self.zero_shot_triplets, 'true triplet')}")
+        return lines
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value not in (None, {}, [])}
@@ -39,6 +53,8 @@ class _Result:
 
 @dataclass(kw_only=True)
 class Report(_Result):
+    """One model's scores. docs/evaluation.md explains each field."""
+
     metrics: dict[str, float]
     intervals: dict[str, list[float]] = field(default_factory=dict)  # 95%: low, high
     images_without_prediction: int = 0
@@ -50,6 +66,7 @@ class Report(_Result):
         blocks: list[str | Table] = [self.heading(), *self.notes, self._metric_table()]
         if self.intervals:
             blocks.append("In brackets: 95% bootstrap intervals over images.")
+        blocks += self.training_lines()
         if self.misses:
             total = sum(next(iter(self.misses.values())).values())
             rows = [
@@ -81,6 +98,8 @@ class Report(_Result):
 
 @dataclass(kw_only=True)
 class Comparison(_Result):
+    """Two models' scores on the same images, each by metric."""
+
     a: dict[str, float]
     b: dict[str, float]
     differences: dict[str, float]  # b - a
@@ -96,7 +115,7 @@ class Comparison(_Result):
             better = "B" if low > 0 else "A" if high < 0 else ""
             rows.append([name, *scores, f"{low:+.2f} to {high:+.2f}" if interval else "", better])
         legend = "A side is named as better where the paired bootstrap interval excludes 0."
-        return [self.heading(), *self.notes, Table(rows), legend]
+        return [self.heading(), *self.notes, Table(rows), legend, *self.training_lines()]
 
 
 def summary(reports: Mapping[str, Report]) -> str:
@@ -109,7 +128,7 @@ def summary(reports: Mapping[str, Report]) -> str:
         rows = [
             [task, *(f"{r.metrics[name]:.2f}" for name in names)] for task, r in recalls.items()
         ]
-        heading = f"Protocol {first.protocol}, {counted(first.images, 'image')}, in {first.unit}"
+        heading = f"Protocol {first.conditions()}"
         parts.append("\n".join([heading, *first.notes, Table([["task", *names], *rows]).text()]))
     if detection := reports.get("detection"):
         scores = "  ".join(f"{name} {value:.2f}" for name, value in detection.metrics.items())

@@ -1,6 +1,6 @@
 """Which objects and pairs of a predicted graph are those of the true graph.
 
-Training targets and the metrics both come from here. Arrays have a leading batch dimension.
+Training targets and the metrics both use this. Arrays have a leading batch dimension.
 """
 
 from array_api_compat import array_namespace, device

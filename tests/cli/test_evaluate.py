@@ -110,3 +110,38 @@ def test_names_that_the_truth_lacks_are_pointed_out(tmp_path, truth):
     text = succeeds("evaluate", truth, write_lines(tmp_path / "guess.jsonl", [guess]))
     assert "1 predicted label that the truth lacks: 'hot_dog'" in text
     assert "1 predicted predicate that the truth lacks: 'riding.'" in text
+
+
+def test_per_pair_limits_the_predicates_that_are_ranked(tmp_path, truth):
+    both = [(0, "feeding", 1, 0.6), (0, "riding", 1, 0.3)]
+    guess = write_lines(tmp_path / "guess.jsonl", [record(name, OBJECTS, both) for name in "ab"])
+    for k, expected in (1, 50), (70, 100):
+        options = "--protocol", "vrd", "--per-pair", k, "--json", tmp_path / "r.json"
+        assert f"k = {k}\n" in succeeds("evaluate", truth, guess, *options)
+        metrics = json.loads((tmp_path / "r.json").read_text())["metrics"]
+        assert metrics["R@50"] == metrics["phrR@50"] == expected
+
+
+def test_ranked_guesses_are_no_truth_and_no_training_split(tmp_path, truth):
+    guess = write_lines(tmp_path / "guess.jsonl", [record("a", OBJECTS, [(0, "riding", 1, 0.4)])])
+    for command in (
+        ["evaluate", guess, truth],
+        ["compare", guess, truth, truth],
+        ["evaluate", truth, truth, "--train", guess],
+    ):
+        error = refused(*command)
+        assert "guess.jsonl" in error and "--confident" in error
+
+
+@pytest.mark.parametrize("option", ["--json", "--markdown"])
+def test_a_report_never_replaces_a_file_inside_a_source_folder(tmp_path, truth, option):
+    inner = tmp_path / "coco/test/ann.json"
+    succeeds("convert", truth, "--out", inner)
+    before = inner.read_bytes()
+    assert str(inner) in refused("evaluate", tmp_path / "coco", truth, option, inner)
+    assert inner.read_bytes() == before
+
+
+def test_the_two_forms_of_a_report_need_two_files(tmp_path, truth):
+    out = tmp_path / "report"
+    assert "two files" in refused("evaluate", truth, truth, "--json", out, "--markdown", out)
