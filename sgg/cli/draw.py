@@ -34,6 +34,7 @@ def run(options: Namespace) -> None:
     from sgg.evaluation.marks import Marks, mark_edges
     from sgg.formats import read_graphs
     from sgg.visualization import Gallery, require_graphviz
+    from sgg.visualization.names import public_title
 
     require_graphviz()
     graphs = read_graphs(options.source, options.split)
@@ -48,7 +49,7 @@ def run(options: Namespace) -> None:
     limits = ("min_score", "min_object_score", "max_relations", "price")
     given = {name: value for name in limits if (value := getattr(options, name)) is not None}
     drawn = graphs[: options.limit]
-    with Gallery(options.out, Path(options.source).resolve().name, reports, **given) as gallery:
+    with Gallery(options.out, public_title(Path(options.source)), reports, **given) as gallery:
         for index, graph in enumerate(drawn):
             marks = next(all_marks, None)
             if marks and marks.truth.image and not drawn.has_photo(index):

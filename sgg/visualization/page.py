@@ -15,6 +15,7 @@ from sgg.core.errors import printable
 from sgg.core.files import atomic_file, reading
 from sgg.evaluation import Report
 from sgg.evaluation.marks import MARKED_K
+from sgg.visualization.names import public_text
 
 SIGNATURE = b'<meta name="generator" content="sgg">'
 SCRIPTS = ("dom.js", "search.js", "viewer.js", "report.js", "page.js")
@@ -95,7 +96,7 @@ def _report(name: str, report: Report) -> dict[str, Any]:
     return {
         "name": name,
         "heading": report.heading(),
-        "notes": report.notes,
+        "notes": [public_text(note) for note in report.notes],
         "metrics": report.metrics,
         "intervals": report.intervals,
         "misses": report.misses,

@@ -55,8 +55,9 @@ class Scene:
         numbers = object_marks(part)
         first_free = max(numbers, default=-1) + 1
         numbers += range(first_free, first_free + len(scene.graph.boxes) - len(nodes))
-        tracks = {row: {"track": number} for row, number in enumerate(numbers)}
-        scene.graph = replace(scene.graph, extras=Extras(objects=tracks))
+        keys = part.extras.objects
+        numbered = {row: keys.get(row, {}) | {"track": n} for row, n in enumerate(numbers)}
+        scene.graph = replace(scene.graph, extras=Extras(objects=numbered))
         return scene
 
     def _add_misses(self, marks: Marks, nodes: np.ndarray) -> None:

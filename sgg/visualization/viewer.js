@@ -128,6 +128,8 @@ function drawPhoto() {
   filled(byId("photo"), { width, height }, []).replaceChildren(
     filled(picture, { width, height }, []),
     ...smallestFirst.toReversed().map((row) => svg("rect", { ...objectAttributes("box", row), ...boxes[row] })),
+    ...smallestFirst.toReversed().filter((row) => row in scene.masks).map((row) =>
+      svg("path", { ...objectAttributes("mask", row), d: scene.masks[row], transform: `scale(${scale})` })),
     ...links, ...tags.reverse());
 }
 

@@ -14,6 +14,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from sgg import GraphSet, SceneGraph, Vocabulary, evaluate, read_graphs
+from sgg.core.masks import encode_mask
 from sgg.evaluation import marks as marks_module
 from sgg.evaluation.marks import mark_edges
 from sgg.visualization import Gallery
@@ -111,6 +112,30 @@ def test_pointing_lights_up_the_counterparts(visit, drawn):
     assert texts(page, "#triplets .lit") == ["1 person wearing 3 hat 0.40"]
     page.hover("h1")
     assert texts(page, ".lit") == []
+
+
+def test_masks_are_drawn_pixel_for_pixel_and_can_be_pointed_at(visit, tmp_path):
+    y, x = np.mgrid[:120, :200]
+    distance = np.hypot(x - 145, y - 75)
+    ring, dots = (distance > 15) & (distance < 35), (x % 9 == 0) & (y == 100) & (x < 45)
+    line = record("a", OBJECTS, RELATIONS, width=200, height=120)
+    for row, mask in (1, ring), (2, x < 0), (3, dots):
+        line["objects"][row]["mask"] = encode_mask(mask)
+    succeeds("draw", write_lines(tmp_path / "a.jsonl", [line]), "--out", "out")
+    page = visit("out")
+    assert page.locator(".mask").count() == 1
+    slide(page, "object", 0.1)
+    inside = "(path, points) => points.map(([x, y]) => path.isPointInFill(new DOMPoint(x, y)))"
+    centres = np.column_stack([x.ravel(), y.ravel()]) + 0.5
+    for key, mask in ("o1", ring), ("o3", dots):
+        filled = page.locator(f'.mask[data-key="{key}"]').evaluate(inside, centres[::3].tolist())
+        assert filled == mask.ravel()[::3].tolist()
+    photo = page.locator("#photo").bounding_box()
+    page.mouse.move(
+        photo["x"] + photo["width"] * 170 / 200, photo["y"] + photo["height"] * 75 / 120
+    )
+    assert page.locator(".mask:hover.pointed").count() == 1
+    assert texts(page, ".node.pointed") == ["2 horse0.80"]
 
 
 def test_the_sliders_reveal_and_hide(visit, drawn):
@@ -328,6 +353,49 @@ def test_the_pages_photos_are_upright_and_tell_nothing_of_their_origin(mode, tmp
     assert photo.shape == (40, 20, 3)
     assert photo[[5, 35], 10].ravel() == pytest.approx([128] * 3 + [0] * 3, abs=6)
     assert [path for path in Path("out").rglob("*.*") if b"secret" in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize(
+    ("name", "title"),
+    [
+        ("https://example.invalid/a.jpg?token=secret", "a.jpg"),
+        ("https://me:secret@example.invalid/secret/a.jpg?secret/b#secret", "a.jpg"),
+        ("https://example.invalid/o/secret%2Fa%20b.jpg;session=secret", "a b.jpg"),
+        ("https://secret@example.invalid", "1"),
+        ("example.invalid/a.jpg?key=secret", "example.invalid/a.jpg"),
+        ("file:///home/secret/a.jpg", "a.jpg"),
+        ("data:image/png;base64,secret", "1"),
+        ("secret@host:photos/a.jpg", "a.jpg"),
+        ("~secret/a.jpg", "a.jpg"),
+        ("home/secret/a.jpg", "a.jpg"),
+        ("\\\\secret\\share\\a.jpg", "a.jpg"),
+        ("/secret/imdb.h5#7", "imdb.h5#7"),
+        ("train/a #1?.jpg", "train/a #1?.jpg"),
+    ],
+)
+def test_addresses_and_home_folders_reach_neither_the_page_nor_a_file_name(name, title):
+    graph = SceneGraph(NAMES, [PERSON, HAT], [0, 1], [[0, 1, 0]], image=name)
+    report = evaluate([graph], [graph], resamples=0)
+    report.notes = [f"1 image, such as {name!r}, of {name} is odd"]
+    with Gallery("out", reports={"sgdet": report}) as gallery:
+        gallery.add(graph)
+    assert list(listed("out").values()) == [title]
+    for path in Path("out").rglob("*.*"):
+        assert b"secret" not in path.name.encode() + path.read_bytes()
+
+
+def test_drawing_again_leaves_only_listed_photos_and_the_users_own_files(tmp_path):
+    Image.new("RGB", (9, 9)).save("a.png")
+    lines = [record(name, [], image="a.png") for name in ("kept", "gone", "bare")]
+    succeeds("draw", write_lines(tmp_path / "a.jsonl", lines), "--out", "out")
+    own = {"mine.boxes.jpg", "index_files/mine.js", "index_files/mine.jpg"}
+    for name in own:
+        Path("out", name).write_text("mine")
+    lines = [lines[0], record("bare", [])]
+    for folder in "out", "fresh":
+        succeeds("draw", write_lines(tmp_path / "a.jsonl", lines), "--out", folder)
+    found, fresh = ({str(p.relative_to(f)) for p in Path(f).rglob("*")} for f in ("out", "fresh"))
+    assert found == fresh | own
 
 
 def test_somebody_elses_page_is_not_replaced(predictions):
