@@ -34,6 +34,14 @@ from tools.benchmark.timing import Stopwatch, now, seconds
 
 YARDSTICK = "model_zoo/configs/COCO-Detection/faster_rcnn_R_50_FPN_3x.yaml"
 PHOTO_SIZES = {"sgg_fast.yaml": (640, 480), "sgg_res101_step.yaml": (800, 600)}
+# The faster test settings that docs/migrating.md offers.
+LIGHTER = {
+    "sgg_res101_step.yaml": {
+        "INPUT.MIN_SIZE_TEST": 600,
+        "MODEL.RPN.POST_NMS_TOPK_TEST": 300,
+        "MODEL.ROI_HEADS.SCORE_THRESH_TEST": 0.01,
+    }
+}
 STAGES = ("Backbone", "RPN", "Box head, NMS", "Relations")
 
 
@@ -56,7 +64,7 @@ def inference(y: float, scratch: Path) -> Table:
     for name, size in PHOTO_SIZES.items():
         photo = write_photos(scratch / name, 1, size)[0].photo_path
         for mixed in True, False:
-            cfg = config(name, {"TEST.MIXED_PRECISION": mixed})
+            cfg = config(name, {"TEST.MIXED_PRECISION": mixed} | LIGHTER.get(name, {}))
             predictor: Any = Predictor.load(write_checkpoint(cfg, scratch / "model.pth"))
             total, model, watch = (
                 seconds(partial(predictor, photo)),
