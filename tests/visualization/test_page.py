@@ -406,7 +406,9 @@ def test_somebody_elses_page_is_not_replaced(predictions):
 
 def test_the_truth_lends_its_photos(predictions, tmp_path):
     bare = write_lines(tmp_path / "bare.jsonl", [record("rider", OBJECTS, RELATIONS)])
-    assert "without a photo" not in succeeds("draw", bare, "--truth", predictions, "--out", "out")
+    truth = tmp_path / "truth.jsonl"
+    succeeds("convert", predictions, "--confident", "--out", truth)
+    assert "without a photo" not in succeeds("draw", bare, "--truth", truth, "--out", "out")
     assert Image.open("out/index_files/rider.jpg").size == (200, 120)
 
 
