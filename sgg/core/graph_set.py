@@ -173,7 +173,7 @@ class GraphSet(Sequence[SceneGraph]):
         """Where a graph is, for messages."""
         if self.lines is not None:
             return f"{self.source}, line {self.lines[index]}"
-        return f"{self.source}, image {self.ids[index] or index!r}"
+        return f"{self.source}, image {self.ids[index] or int(index)!r}"
 
     def require_graphs(self) -> None:
         if len(self) == 0:
@@ -236,6 +236,15 @@ class GraphSet(Sequence[SceneGraph]):
             relation_scores=self.relation_scores[relations],
             extras=_SelectedExtras(self.extras, indices),
             lines=None if self.lines is None else self.lines[indices],
+        )
+
+    def without_relations(self) -> "GraphSet":
+        """Only the objects. Unlike `filtered`, this takes a set whose relations dangle."""
+        return replace(
+            self,
+            relation_starts=np.zeros_like(self.relation_starts),
+            relations=self.relations[:0],
+            relation_scores=self.relation_scores[:0],
         )
 
     def filtered(

@@ -17,14 +17,15 @@ from sgg.core.graph import SceneGraph, split_row
 MAX_PIXELS = 160_000_000
 
 
-def load_image(path: Path) -> Image.Image:
+def load_image(path: Path, upright: bool = True) -> Image.Image:
+    """Without `upright`, the stored pixels, whatever rotation EXIF asks for."""
     try:
         # Given a path, Pillow maps a plain TIFF into memory, and scrambles one that is rotated.
         with warnings.catch_warnings(action="ignore"), open(path, "rb") as file:
             stored = Image.open(file)
             if stored.width * stored.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            return _upright_rgb(stored)
+            return _upright_rgb(stored) if upright else _as_rgb(with_eight_bits(stored))
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: more than {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
@@ -100,10 +101,11 @@ def load_photo(graph: SceneGraph) -> Image.Image:
     if graph.photo_path is None:
         raise InputError(f"graph {graph.id!r} names no image")
     file, row = split_row(str(graph.photo_path))
-    photo = load_image(graph.photo_path) if row is None else _load_packed(file, row)
+    upright = not graph.ignores_exif
+    photo = load_image(graph.photo_path, upright) if row is None else _load_packed(file, row)
     if graph.width and graph.height and photo.size != (graph.width, graph.height):
         raise InputError(
-            f"{graph.photo_path}: the upright photo is {photo.width} x {photo.height}, "
-            f"but its graph says {graph.width} x {graph.height}"
+            f"{graph.photo_path}: the {'upright' if upright else 'stored'} photo is "
+            f"{photo.width} x {photo.height}, but its graph says {graph.width} x {graph.height}"
         )
     return photo

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from sgg.core.box_conventions import RULE, telltale_boxes
 from sgg.core.errors import InputError
 from sgg.core.graph import NO_SCORE
 from sgg.core.graph_set import GraphSet
@@ -90,20 +91,12 @@ def scored_relations(graphs: GraphSet) -> Iterator[Problem]:
 
 def box_format_problems(graphs: GraphSet) -> Iterator[Problem]:
     """Boxes in another convention, which would give plausible but meaningless results."""
-    boxes = graphs.boxes
-    backwards = (boxes[:, 2:] < boxes[:, :2]).any(axis=1)
-    if backwards.sum() > max(1, len(boxes) / 3):
-        place, row = next(flagged_rows(graphs, "object", backwards))
-        detail = (
-            f"box {boxes[row].tolist()} ends before it starts, as do "
-            f"{backwards.mean():.0%} of the boxes; they must be x1, y1, x2, y2"
-        )
-        yield Problem("box format", place, detail)
-    elif boxes.max(initial=0) < 1.5 and (boxes % 1).any():
-        detail = (
-            "every box lies between 0 and 1; they must be in pixels, not fractions of the image"
-        )
-        yield Problem("box format", graphs.source, detail)
+    with np.errstate(invalid="ignore"):  # NaN is another function's finding
+        signs = list(islice(telltale_boxes(graphs), 1))
+    for examined, mask, sign in signs:
+        place, row = next(flagged_rows(examined, "object", mask))
+        box, share = examined.boxes[row].tolist(), f"{mask.mean():.0%} of the boxes"
+        yield Problem("box format", place, f"box {box} {sign}. So do {share}; {RULE}")
 
 
 def empty_boxes(graphs: GraphSet) -> np.ndarray:

@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 
 from sgg.core import Extras, GraphSet, InputError, SceneGraph
+from sgg.core.box_conventions import require_one_convention
 from sgg.core.errors import counted
 from sgg.core.ragged import starts_of
 from sgg.core.validation import (
@@ -82,6 +83,7 @@ class Pairing:
             ours, theirs = getattr(predictions.vocabulary, kind), getattr(truth.vocabulary, kind)
             if min(len(ours), len(theirs)) >= least and (lookup(ours, theirs) < 0).all():
                 raise self._disjoint(noun, ours[:3], theirs[:3])
+        require_one_convention(truth, predictions, self.partners)
 
     def _disjoint(self, noun: str, ours: Iterable[str], theirs: Iterable[str]) -> InputError:
         return InputError(

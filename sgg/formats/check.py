@@ -84,12 +84,7 @@ def _spellings(
 def _photo_problems(graphs: GraphSet) -> tuple[list[Problem], np.ndarray]:
     """Decode every photo and mask. Also returns the sizes, with those not stated filled in."""
     sizes = graphs.sizes.copy()
-    graphs = replace(  # without relations, since a SceneGraph refuses a dangling one
-        graphs,
-        relations=graphs.relations[:0],
-        relation_scores=graphs.relation_scores[:0],
-        relation_starts=graphs.relation_starts * 0,
-    )
+    graphs = graphs.without_relations()
 
     def examine(index: int) -> Problem | None:
         graph, place = graphs[index], graphs.place(index)

@@ -3,29 +3,12 @@
 import os
 from pathlib import Path, PureWindowsPath
 
-import imagesize
-
-from sgg.core import InputError, SceneGraph
-from sgg.core.files import StrPath
+from sgg.core import SceneGraph
+from sgg.core.photo_headers import header_size
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
 USUAL_FOLDERS = ("images", "", "../images")
 GENOME_FOLDERS = ("VG_100K", "VG_100K_2", "images/VG_100K", "images/VG_100K_2")
-
-
-def header_size(path: StrPath) -> tuple[int, int] | None:
-    """A photo's upright width and height; a JPEG's without decoding it."""
-    if not os.path.isfile(path):
-        return None
-    if os.fspath(path).lower().endswith((".jpg", ".jpeg")):
-        width, height = imagesize.get(path)
-        return (width, height) if min(width, height) > 0 else None
-    from sgg.core.images import load_image  # imagesize misses other formats' EXIF rotation
-
-    try:
-        return load_image(Path(path)).size
-    except InputError:
-        return None
 
 
 class Photos:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sgg.core import Extras, GraphSet, InputError, SceneGraph
-from sgg.core.validation import validate
+from sgg.core.validation import box_format_problems, refuse_any, validate
 from sgg.matching.assignment import hungarian
 from sgg.matching.evidence import View, edge_similarity, weigh, worthwhile_matches
 from sgg.matching.graphs import GraphAffinity
@@ -27,6 +27,7 @@ def align(graphs: Iterable[SceneGraph], window: int = 10) -> list[SceneGraph]:
     if window < 1:
         raise InputError(f"align: the window must be at least 1, not {window}")
     given = validate(GraphSet.of(graphs))
+    refuse_any(box_format_problems(given))
     for index in np.flatnonzero(given.object_counts > MAX_OBJECTS).tolist():
         count = given.object_counts[index]
         raise InputError(
