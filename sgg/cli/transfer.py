@@ -48,3 +48,5 @@ def run(options: Namespace) -> None:
         f"{counted(len(kept), 'photo')}; dropped as not matchable: "
         f"{len(job.given) * len(kept) - sum(kept):,} of {len(job.given) * len(kept):,}"
     )
+    if options.mirrored and (dropped := job.unmirrorable()):
+        print(f"Dropped, as having a side but no known opposite: {counted(dropped, 'relation')}")

@@ -32,18 +32,29 @@ def lookup(names: Iterable[str], known: Sequence[str]) -> np.ndarray:
     return np.array(found, dtype=np.int32)
 
 
+def swap_sides(name: str, sides: Sequence[tuple[str, str]] = (("left", "right"),)) -> str:
+    """With each word of `sides` as its opposite: "toTheLeftOf" gives "toTheRightOf"."""
+    opposite = dict(sides) | {right: left for left, right in sides}
+    hump = "(?<=[a-z])(?=[A-Z])"
+    word = rf"(?:(?<![A-Za-z])|{hump})(?ai:{'|'.join(opposite)})(?=(?i:most|of)|{hump}|[^A-Za-z]|$)"
+
+    def swapped(match: re.Match[str]) -> str:
+        new = opposite[match[0].lower()]
+        if match[0].isupper():
+            return new.upper()
+        return new.capitalize() if match[0][0].isupper() else new
+
+    return re.sub(word, swapped, name)
+
+
 def mirror_ids(names: Sequence[str], stated: Sequence[str] = ()) -> np.ndarray:
     """The id each name has in a mirror ("left of" gives "right of"), or -1 if that is missing.
 
     `stated` lists names two by two, each the other's mirror image whatever its words say.
     """
-    opposite = {"left": "right", "right": "left"}
-    side = re.compile(r"(?<![a-z])(left|right)(?=most|of|[^a-z]|$)")
 
     def mirrored(name: str) -> str:
-        words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)  # toTheLeftOf
-        swapped = side.sub(lambda match: opposite[match[0]], canonical(words))
-        return swapped.replace(" ", "")
+        return canonical(swap_sides(name)).replace(" ", "")
 
     unspaced = [canonical(name).replace(" ", "") for name in names]
     partners = lookup(map(mirrored, names), unspaced)

@@ -130,7 +130,7 @@ def test_a_scene_graph_moves_with_its_relations_and_masks(transfer, tmp_path):
     graph = record("car", objects, [(0, "of", 2), (1, "of", 2)], image="source.png")
     door = np.zeros((80, 160), bool)
     door[10:30, 20:40] = True
-    graph["objects"][1] |= {"mask": encode_mask(door), "attributes": ["red"], "area": 400}
+    graph["objects"][1] |= {"mask": encode_mask(door), "attributes": ["red"], "area": 400, "n": 1}
     write_lines(tmp_path / "parts.jsonl", [record("other", objects[:1], image="b.png"), graph])
     succeeds(*transfer("parts.jsonl"))
     (carried,) = read_graphs("out/graphs.jsonl")
@@ -138,7 +138,33 @@ def test_a_scene_graph_moves_with_its_relations_and_masks(transfer, tmp_path):
     assert carried.boxes.tolist() == [[80, 30, 120, 90], [60, 12, 260, 228]]
     assert decode_mask(carried, 0, load_photo(carried).size).sum() == 40 * 60
     (line,) = read_lines("out/graphs.jsonl")
-    assert line["objects"][0].keys() == {"label", "box", "score", "mask", "attributes"}
+    assert line["objects"][0].keys() == {"label", "box", "score", "mask", "attributes", "n"}
+
+
+def test_a_mirror_swaps_the_sides_in_names(transfer, tmp_path):
+    (tmp_path / "points.csv").write_text("name,x,y\nleft_eye,100,10\nleftovers,90,9\nEarRIGHT,90,9")
+    succeeds(*transfer("points.csv", "--mirrored"))
+    names, _ = read_keypoints(tmp_path / "out/a.keypoints.csv", (320, 240))
+    assert names == ["right_eye", "leftovers", "EarLEFT"]
+    objects = [("Left wheel", [50, 5, 70, 25]), ("door", [90, 5, 120, 25])]
+    relations = [(0, name, 1) for name in ("left of", "links von", "near")]
+    write_lines(tmp_path / "parts.jsonl", [record("a", objects, relations)])
+    succeeds(*transfer("parts.jsonl", "--mirrored"))
+    (carried,) = read_graphs("out/graphs.jsonl")
+    assert carried.triplets() == [
+        ("Right wheel", p, "door") for p in ("right of", "rechts von", "near")
+    ]
+    assert carried.boxes[0, 0] > carried.boxes[1, 0]
+
+
+def test_a_mirror_learns_other_sides_from_the_rest_of_the_file(transfer, tmp_path):
+    objects = [("cup", [x, 5, x + 20, 25]) for x in (50, 90)] + [("cat", [130, 5, 140, 25])]
+    relations = [(0, "vasen", 1), (1, "oikea", 0), (0, "lonely", 2)]
+    lines = [record(str(n), objects, relations, image=f"{n or 'source'}.png") for n in range(30)]
+    write_lines(tmp_path / "parts.jsonl", lines)
+    assert "no known opposite: 1 relation" in succeeds(*transfer("parts.jsonl", "--mirrored"))
+    (line,) = read_lines("out/graphs.jsonl")
+    assert [relation["predicate"] for relation in line["relations"]] == ["oikea", "vasen"]
 
 
 def test_photos_of_one_name_get_different_outputs(transfer, tmp_path):
@@ -154,6 +180,8 @@ def test_photos_of_one_name_get_different_outputs(transfer, tmp_path):
         "\ufeffname,x,y\r\nroué,1.5,2\r\n\r\n,,\r\n",
         "\n Y ;Name; X;note\n2; roué ;1.5;\n",
         'label\tx\ty\n"roué"\t1.5\t2e0',
+        "keypoint,x,y,visible\nmirror,0,0,0\nroué,1.5,2,1",
+        "image,Teil,x,y,occluded\na.png,roué,1.5,2,No\na.png,roof,-99,-99,TRUE\na.png,lamp,,",
     ],
 )
 def test_keypoints_as_people_type_them(text, tmp_path):

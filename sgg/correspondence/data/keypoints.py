@@ -1,8 +1,10 @@
-"""Keypoint files: CSV with the columns x, y and optionally name; or Willow's `.mat`."""
+"""Keypoint files: CSV with the columns x, y and optionally name and visible; or Willow's `.mat`."""
 
 import csv
 import io
 import math
+import re
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,10 +17,16 @@ from sgg.core.vocabulary import canonical
 
 SUFFIXES = (".csv", ".tsv", ".mat")
 MAX_BYTES = 16 * 2**20
+NAME_COLUMNS = ("name", "label", "keypoint", "landmark", "joint", "part", "bodypart", "point")
+SHOWN_IF = dict.fromkeys(("visible", "is_visible", "visibility", "vis", "v"), True)
+SHOWN_IF |= dict.fromkeys(("invisible", "hidden", "occluded"), False)
+FLAGS = {"true": True, "yes": True, "visible": True, "false": False, "no": False, "hidden": False}
 OVERHANG = 0.05  # of a side; a part at the photo's edge is sometimes marked just beyond it
 
 
 class Keypoints(NamedTuple):
+    """The named points of one photo."""
+
     names: list[str]
     xy: np.ndarray  # [n, 2] in pixels of the upright photo
 
@@ -30,7 +38,7 @@ def read_keypoints(path: Path, size: tuple[int, int]) -> Keypoints:
             raise InputError(f"{path}: larger than the limit of 16 MiB for keypoints")
         names, xy = _read_mat(path) if path.suffix.lower() == ".mat" else _read_csv(path)
     if not names:
-        raise InputError(f"{path}: holds no keypoints")
+        raise InputError(f"{path}: holds no keypoints that are visible")
     for row in np.flatnonzero(~(np.abs(xy / size - 0.5) <= 0.5 + OVERHANG).all(axis=1)):
         raise InputError(
             f"{path}: keypoint {names[row]!r} at {xy[row].tolist()} "
@@ -57,7 +65,7 @@ def _read_csv(path: Path) -> Keypoints:
         io.StringIO(text), delimiter=max(",;\t", key=first_line.count), skipinitialspace=True
     )
     rows = ([cell.strip() for cell in row] for row in reader if "".join(row).strip())
-    names, xy = [], []
+    table, shown, xy = [], [], []
     try:
         header = [canonical(cell) for cell in next(rows, ["x", "y"])]
         if header.count("x") != 1 or header.count("y") != 1:
@@ -65,12 +73,36 @@ def _read_csv(path: Path) -> Keypoints:
         for row in rows:
             if any(row[len(header) :]):
                 raise ValueError(f"{len(row)} cells, but {len(header)} columns")
-            cells = dict(zip(header, row, strict=False))
-            xy.append([_number(axis, cells.get(axis, "")) for axis in "xy"])
-            names.append(cells.get("name") or cells.get("label") or str(len(xy)))
+            table.append(cells := dict(zip_longest(header, row[: len(header)], fillvalue="")))
+            if _is_visible(cells):
+                shown.append(len(table) - 1)
+                xy.append([_number(axis, cells[axis]) for axis in "xy"])
     except (ValueError, csv.Error) as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from error
-    return Keypoints(names, np.array(xy))
+    names = _names({column: [cells[column] for cells in table] for column in header})
+    return Keypoints([names[row] or str(row + 1) for row in shown], np.array(xy))
+
+
+def _names(columns: dict[str, list[str]]) -> list[str]:
+    """The column with a usual heading or, failing that, the first with a word for each point."""
+    for heading in NAME_COLUMNS:
+        if heading in columns:
+            return columns[heading]
+    for heading, cells in columns.items():
+        are_words = all(re.search(r"[^\W\deE]", cell) for cell in cells)
+        if are_words and len(set(cells)) == len(cells) and heading not in SHOWN_IF:
+            return cells
+    return columns.get("id", [""] * len(columns["x"]))
+
+
+def _is_visible(cells: dict[str, str]) -> bool:
+    """Tools give a point that does not show a flag, and any place or none."""
+    for heading, expected in SHOWN_IF.items():
+        if text := cells.get(heading, "").casefold():
+            is_set = FLAGS[text] if text in FLAGS else _number(heading, text) >= 0.5
+            if is_set != expected:
+                return False
+    return bool(cells["x"] or cells["y"])
 
 
 def _number(axis: str, text: str) -> float:

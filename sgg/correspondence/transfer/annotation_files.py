@@ -37,8 +37,8 @@ def _require_size(path: Path, stated: tuple[int, int], size: tuple[int, int]) ->
 
 def _read_mask(path: Path, size: tuple[int, int]) -> Mask:
     _require_size(path, load_image(path).size, size)  # which also refuses a damaged file
-    with Image.open(path) as stored:
-        image = ImageOps.exif_transpose(stored)
+    with path.open("rb") as file:
+        image = ImageOps.exif_transpose(Image.open(file))
     if image.mode.startswith(("I", "F")):
         labels = np.asarray(image)
         if (labels != labels.clip(0, 2**16 - 1).round()).any():
@@ -91,4 +91,4 @@ def _read_parts(path: Path, photo: Path, size: tuple[int, int]) -> Parts:
         _require_size(path, (graph.width, graph.height), size)
     if not len(graph.boxes):
         raise InputError(f"{path}: the graph of {photo.name} has no objects")
-    return Parts(graph)
+    return Parts(graph, graphs)

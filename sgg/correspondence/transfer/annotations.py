@@ -1,6 +1,7 @@
 """The kinds of annotation that can be carried from one photo to another.
 
 `carry` takes the warp from the annotated photo to the new one, and the warp back.
+`mirrored` renames for an object that faces the other way; the warp moves the places.
 """
 
 from dataclasses import dataclass, field, replace
@@ -9,9 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from sgg.core import Extras, SceneGraph
+from sgg.core import Extras, GraphSet, SceneGraph
 from sgg.core.masks import decode_mask, encode_mask
 from sgg.correspondence.data.keypoints import Keypoints
+from sgg.correspondence.transfer.mirroring import mirrored_name, mirrored_names
 from sgg.correspondence.transfer.warp import Warp
 from sgg.visualization import overlay
 from sgg.visualization.warps import draw_labels, draw_points, draw_warp, panel_size
@@ -19,11 +21,13 @@ from sgg.visualization.warps import draw_labels, draw_points, draw_warp, panel_s
 BOX_GRID = (np.mgrid[:16, :16].reshape(2, -1).T + 0.5) / 16
 # A box holds background too, so a part is judged by its better quarter.
 PART_QUANTILE = 0.75
-LASTING_KEYS = ("attributes", "track")  # others, such as an area, may describe the old pixels
+PIXEL_KEYS = {"area", "bbox", "segmentation", "polygon", "keypoints", "num_keypoints"}  # outdated
 
 
 @dataclass
 class Points:
+    """Keypoints and, once they are carried, the matchability [n] of each."""
+
     noun = "keypoint"
     keypoints: Keypoints
     matchability: np.ndarray = field(default_factory=lambda: np.empty(0))
@@ -34,6 +38,10 @@ class Points:
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def mirrored(self) -> "Points":
+        names, xy = self.keypoints
+        return replace(self, keypoints=Keypoints([*map(mirrored_name, names)], xy))
 
     def carry(self, forward: Warp, backward: Warp, least: float) -> "Points":
         xy, matchability = forward.points(self.keypoints.xy)
@@ -60,6 +68,9 @@ class Mask:
     def __len__(self) -> int:
         return int(np.count_nonzero(np.unique(self.labels())))
 
+    def mirrored(self) -> "Mask":
+        return self
+
     def carry(self, forward: Warp, backward: Warp, least: float) -> "Mask":
         values, matchability = backward.pull(np.asarray(self.image))
         values[matchability < max(least, 1e-9)] = 0
@@ -74,11 +85,17 @@ class Mask:
 
 @dataclass
 class Parts:
+    """The objects of a scene graph, which is one of `source`."""
+
     noun = "object"
     graph: SceneGraph
+    source: GraphSet
 
     def __len__(self) -> int:
         return len(self.graph.boxes)
+
+    def mirrored(self) -> "Parts":
+        return replace(self, graph=mirrored_names(self.graph, self.source))
 
     def carry(self, forward: Warp, backward: Warp, least: float) -> "Parts":
         """Each object's score is its matchability. A relation that loses an end is dropped."""
@@ -86,7 +103,7 @@ class Parts:
         boxes, scores = np.zeros_like(graph.boxes), np.zeros(len(self))
         for row, box in enumerate(graph.boxes):
             given = graph.extras.objects.get(row, {})
-            keys = {key: given[key] for key in LASTING_KEYS if key in given}
+            keys = {key: value for key, value in given.items() if key not in PIXEL_KEYS}
             boxes[row], scores[row] = _carry_box(box, forward)
             if (mask := decode_mask(graph, row, forward.source_size)) is not None:
                 mask = np.asarray(Mask(Image.fromarray(mask)).carry(forward, backward, least).image)
@@ -104,7 +121,8 @@ class Parts:
             extras=Extras({}, extras, graph.extras.relations),
         )
         kept = (scores >= least) & (moved.boxes[:, 2:] > moved.boxes[:, :2]).all(axis=1)
-        return Parts(moved.subgraph(np.flatnonzero(kept), np.arange(len(graph.relations))))
+        relations = np.arange(len(graph.relations))
+        return Parts(moved.subgraph(np.flatnonzero(kept), relations), self.source)
 
     def located_at(self, path: Path) -> SceneGraph:
         return replace(self.graph, id=str(path), image=str(path), folder=Path())

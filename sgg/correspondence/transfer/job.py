@@ -19,7 +19,14 @@ ENDINGS = {Points: ".keypoints.csv", Mask: ".mask.png"}
 
 
 class TransferJob:
-    """Every input is read once before anything is written."""
+    """Every input is read once before anything is written.
+
+    Args:
+        photo: the annotated photo.
+        annotation: its keypoints, mask or scene graph.
+        targets: photos, or folders of them.
+        out: the folder for the results, which must hold no input.
+    """
 
     def __init__(self, photo: Path, annotation: Path, targets: list[str], out: Path) -> None:
         self.source, self.out = load_image(photo), out
@@ -36,12 +43,13 @@ class TransferJob:
         """How many keypoints, labels or objects each target received."""
         source, drawn = transfer.encode(self.source, mirrored), self.given.draw(self.source)
         RunFolder(self.out).set_aside(self._annotation_files())  # they may have been corrected
+        given = self.given.mirrored() if mirrored else self.given
         graphs, kept = [], []
         for name, path in self.targets.items():
             photo = load_image(path)
             target = transfer.encode(photo)
             backward = transfer.warp(target, source)
-            carried = self.given.carry(transfer.warp(source, target), backward, least)
+            carried = given.carry(transfer.warp(source, target), backward, least)
             kept.append(len(carried))
             match carried:
                 case Points(keypoints, matchability):
@@ -57,6 +65,12 @@ class TransferJob:
         if graphs:
             write_graphs(self.out / GRAPHS, graphs)
         return kept
+
+    def unmirrorable(self) -> int:
+        """How many relations a mirror makes false, and has no predicate for."""
+        if not isinstance(self.given, Parts):
+            return 0
+        return len(self.given.graph.relations) - len(self.given.mirrored().graph.relations)
 
     def _annotation_files(self) -> list[Path]:
         if isinstance(self.given, Parts):
