@@ -142,7 +142,7 @@ class _Scored:
         self.task = task or min(tasks, key=TASKS.index, default="sgdet")
         found = Found(*map(np.concatenate, zip(*parts, strict=True)))
         self.outcomes = Outcomes(found, rules, iou, self.pairing, training)
-        results = {}
+        results: dict[str, Any] = {}
         for name, metric in METRICS.items():
             if "k" in inspect.signature(metric).parameters:
                 results |= {f"{name}@{k}": metric(self.outcomes, k=k) for k in self.ks}

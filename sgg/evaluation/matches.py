@@ -154,18 +154,20 @@ def _join_size(rows: np.ndarray, matched_rows: np.ndarray) -> int:
     return int(np.bincount(matched_rows, minlength=rows.max() + 1)[rows].sum())
 
 
-def triplet_matches(predicted: GraphSet, truth: GraphSet, phrase: bool) -> Matches:
+def triplet_matches(predicted: GraphSet, truth: GraphSet) -> tuple[Matches, Matches]:
     """Every two relations of one image and the same three labels, however little they overlap.
 
-    The overlap is that of the union boxes for a `phrase`, else the lesser of the ends'.
+    They come twice: with the lesser overlap of their ends, and with that of their union boxes.
     """
     rows, true_rows = equal_rows(
         *([owners(side.relation_starts), *side.label_triplets().T] for side in (predicted, truth))
     )
-    ours, theirs = predicted.boxes[predicted.end_rows().T], truth.boxes[truth.end_rows().T]
-    if phrase:
-        ours, theirs = enclosing(*ours)[None], enclosing(*theirs)[None]
-    return Matches(rows, true_rows, iou(ours[:, rows], theirs[:, true_rows], PAD).min(axis=0))
+    ours = predicted.boxes[predicted.end_rows()[rows].T]
+    theirs = truth.boxes[truth.end_rows()[true_rows].T]
+    return (
+        Matches(rows, true_rows, iou(ours, theirs, PAD).min(axis=0)),
+        Matches(rows, true_rows, iou(enclosing(*ours), enclosing(*theirs), PAD)),
+    )
 
 
 def shared_keys(left: list[np.ndarray], right: list[np.ndarray]) -> list[np.ndarray]:

@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from sgg.core.registry import Registry
-from sgg.evaluation.open_images import weighted_average_precision
 from sgg.evaluation.outcomes import CAUSES, Outcomes
 from sgg.evaluation.tally import Formula, Share
 
-# A number has no interval, and None leaves the metric out of the report.
-Metric = Callable[..., Share | Formula | float | None]
-METRICS: Registry[Metric] = Registry("metric")
+# Each returns a Share, a Formula, a number (which has no interval), or None to be left out.
+METRICS: Registry[Callable[..., Any]] = Registry("metric")
 
 
 @METRICS.register("R")
@@ -104,8 +103,8 @@ def ceiling(outcomes: Outcomes) -> Share:
     return Share(detected, outcomes.images, pooled=outcomes.protocol.pooled)
 
 
-METRICS.register("wmAP_rel")(partial(weighted_average_precision, phrase=False))
-METRICS.register("wmAP_phr")(partial(weighted_average_precision, phrase=True))
+METRICS.register("wmAP_rel")(lambda outcomes: outcomes.precisions[0])
+METRICS.register("wmAP_phr")(lambda outcomes: outcomes.precisions[1])
 
 
 @METRICS.register("score_wtd")

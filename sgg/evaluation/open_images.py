@@ -2,42 +2,44 @@
 
 import numpy as np
 
-from sgg.core import GraphSet
 from sgg.core.ragged import first_occurrences
 from sgg.evaluation.detection import interpolated_precision
-from sgg.evaluation.matches import triplet_matches
-from sgg.evaluation.outcomes import Outcomes
-from sgg.evaluation.protocols import relation_ranks
+from sgg.evaluation.matches import Matches, triplet_matches
+from sgg.evaluation.pairing import Pairing
+from sgg.evaluation.protocols import Protocol, relation_ranks
 
 TRIPLETS_PER_IMAGE = 100
 
 
-def weighted_average_precision(outcomes: Outcomes, *, phrase: bool) -> float | None:
-    """Each predicate's AP, weighted by its true count, over all images, with relations or not."""
-    protocol, pairing, parts = outcomes.protocol, outcomes.pairing, []
-    if not protocol.average_precision:
-        return None
+def weighted_average_precisions(
+    pairing: Pairing, protocol: Protocol, threshold: float
+) -> list[float]:
+    """Of relationships and of phrases: each predicate's AP, weighted by its true count.
+
+    Images without a true relation count too, since all that is predicted for them is wrong.
+    """
+    parts, total = [], 0
     for truth, predicted in pairing.chunks(np.arange(len(pairing.truth))):
-        ranked = protocol.ranked_predictions(predicted)
+        truth, ranked = protocol.true_graphs(truth), protocol.ranked_predictions(predicted)
         top = relation_ranks(ranked, protocol.per_pair) < TRIPLETS_PER_IMAGE
         ranked = ranked.filtered(relations=top)
-        correct = _correct(ranked, protocol.true_graphs(truth), outcomes.iou, phrase)
+        correct = np.zeros((len(ranked.relations), 2), dtype=bool)
+        for column, matches in zip(correct.T, triplet_matches(ranked, truth), strict=True):
+            column[_correct_rows(matches, threshold)] = True
         parts.append((ranked.relations[:, 2], ranked.relation_scores, correct))
+        total += len(truth.relations)
     predicates, scores, correct = map(np.concatenate, zip(*parts, strict=True))
-    area = 0.0
-    for predicate in np.unique(predicates[correct]):
-        own = predicates == predicate
-        hits = correct[own][np.argsort(-scores[own], kind="stable")]
-        area += interpolated_precision(hits)[hits].sum()  # the AP times the true count
-    return 100 * area / len(outcomes.predicates)
+    areas = np.zeros(2)
+    for predicate in np.unique(predicates[correct.any(axis=1)]):
+        rows = np.flatnonzero(predicates == predicate)
+        columns = correct[rows[np.argsort(-scores[rows], kind="stable")]].T
+        areas += [interpolated_precision(hits)[hits].sum() for hits in columns]  # AP × true count
+    return (100 * areas / total).tolist()
 
 
-def _correct(ranked: GraphSet, truth: GraphSet, threshold: float, phrase: bool) -> np.ndarray:
+def _correct_rows(matches: Matches, threshold: float) -> np.ndarray:
     """A triplet tries only the true one that it overlaps most, and fails if that is taken."""
-    matches = triplet_matches(ranked, truth, phrase)
     matches = matches.where(matches.overlap > threshold)
     matches = matches.where(np.lexsort((matches.true, -matches.overlap, matches.predicted)))
     matches = matches.where(first_occurrences(matches.predicted))
-    correct = np.zeros(len(ranked.relations), dtype=bool)
-    correct[matches.predicted[first_occurrences(matches.true)]] = True
-    return correct
+    return matches.predicted[first_occurrences(matches.true)]

@@ -16,6 +16,7 @@ from sgg.evaluation.matches import (
     relation_matches,
     triplet_matches,
 )
+from sgg.evaluation.open_images import weighted_average_precisions
 from sgg.evaluation.pairing import Pairing
 from sgg.evaluation.protocols import NEVER, Protocol, positions, relation_ranks
 from sgg.evaluation.training_split import TrainingSplit
@@ -88,6 +89,13 @@ class Outcomes:
         """[objects]: the image of each true object."""
         return owners(starts_of(self.found.object_counts))
 
+    @cached_property
+    def precisions(self) -> list[float] | list[None]:
+        """The weighted mean AP of relationships and of phrases, if the protocol has them."""
+        if not self.protocol.average_precision:
+            return [None, None]
+        return weighted_average_precisions(self.pairing, self.protocol, self.iou)
+
 
 def find_outcomes(
     truth: GraphSet, predicted: GraphSet, protocol: Protocol, threshold: float, largest_k: int
@@ -115,7 +123,7 @@ def find_outcomes(
     if protocol.exclusive:
         counted = own < largest_k
         rank = _best(claim_greedily(hits.where(counted[hits.predicted])), own, count)
-        phrases = triplet_matches(predicted.filtered(relations=counted), truth, phrase=True)
+        phrases = triplet_matches(predicted.filtered(relations=counted), truth)[1]
         phrases = claim_greedily(phrases.where(phrases.overlap >= threshold))
         phrase_rank = _best(phrases, own[counted], count)
 

@@ -95,7 +95,7 @@ class PaperTable:
         self.tasks = list(dict.fromkeys(row.task for row in self.rows))
         several = any(row.seeds > 1 for row in self.rows)
         self.caption = (
-            f"{', '.join(self.tasks)}: protocol {' and '.join(conditions)}. "
+            f"Task {', '.join(self.tasks)}, protocol {' and '.join(conditions)}. "
             f"{'Mean ± standard deviation over seeds. ' * several}The best is bold."
         )
 
@@ -144,7 +144,7 @@ class PaperTable:
                 r"% Needs \usepackage{booktabs}",
                 r"\begin{table*}",
                 r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
-                rf"\caption{{{latex_text(self.caption)}}}",
+                rf"\caption{{{latex_text(self.caption)}}}\smallskip",
                 rf"\begin{{tabular}}{{{'l' * (len(head) - figures)}{'r' * figures}}}",
                 r"\toprule",
                 " & ".join(head) + r" \\",

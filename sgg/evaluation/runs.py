@@ -70,7 +70,8 @@ def report_files(path: Path) -> list[Path]:
 def find_rows(sources: Sequence[str]) -> dict[str, list[Run]]:
     """Each model's runs, by name. A source is a path, or NAME=PATH to choose its row."""
     rows: dict[str, list[Run]] = {}
-    unnamed, order = [], {}
+    unnamed: list[Run] = []
+    order: dict[Path, int] = {}
     for source in sources:
         is_named = "=" in source and not os.path.exists(source)
         name, _, path = source.rpartition("=") if is_named else ("", "", source)

@@ -1,9 +1,13 @@
 import json
+import re
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 from helpers import ROOT, record, refused, succeeds, write_lines
+
+from sgg.evaluation import METRICS, PROTOCOLS
 
 OBJECTS = [("man", [0, 0, 10, 20]), ("horse", [0, 10, 30, 40])]
 RIDING = record("a", OBJECTS, [(0, "riding", 1)])
@@ -145,3 +149,13 @@ def test_a_report_never_replaces_a_file_inside_a_source_folder(tmp_path, truth, 
 def test_the_two_forms_of_a_report_need_two_files(tmp_path, truth):
     out = tmp_path / "report"
     assert "two files" in refused("evaluate", truth, truth, "--json", out, "--markdown", out)
+
+
+def test_the_documented_plug_in_adds_a_metric_and_a_protocol(tmp_path):
+    code = re.findall(r"```python\n(.*?)```", (ROOT / "docs/evaluation.md").read_text(), re.DOTALL)
+    lines = [record("a", OBJECTS * 2, [(0, "riding", 1), (0, "by", 2)][:n]) for n in (2, 1)]
+    files = [write_lines(tmp_path / f"{n}.jsonl", [line]) for n, line in enumerate(lines)]
+    with patch.dict(METRICS), patch.dict(PROTOCOLS):
+        exec(code[-1], {})
+        text = succeeds("evaluate", *files, "--protocol", "mine", "--k", 5, "--resamples", 0)
+    assert "k = 3" in text and re.search(r"\nR +50.00\n.*\nsameR +0.00\n", text, re.DOTALL)

@@ -26,7 +26,8 @@ def ellipses(graph):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_psg_equals_sgbench(seed):
-    sgbench = pytest.importorskip("sgbench")
+    # Not in the dev extra, because it would bring NumPy 1 along.
+    sgbench = pytest.importorskip("sgbench", reason="needs `pip install --no-deps sgbench`")
     truths, guesses = random_case(seed, images=40)
     expected = {"R@4": [], "mR@4": [], "ngR@4": [], "ngmR@4": []}
     for image, (truth, guess) in enumerate(zip(truths, guesses, strict=True)):
@@ -45,6 +46,15 @@ def test_psg_equals_sgbench(seed):
     ours = evaluate(*sides, "psg", ks=[4], resamples=0).metrics
     for name, values in expected.items():
         assert 0 < ours[name] == pytest.approx(100 * np.nanmean(values, axis=0).mean())
+
+
+def test_psg_keeps_the_figures_that_sgbench_gives():
+    truths, guesses = random_case(0, images=40)
+    sides = ([masked(g, ellipses(g)) for g in side] for side in (truths, guesses[3:]))
+    ours = evaluate(*sides, "psg", ks=[4], resamples=0).metrics
+    assert [ours[name] for name in ("R@4", "mR@4", "ngR@4")] == pytest.approx(
+        [16.1466, 18.8388, 17.901], abs=1e-4
+    )
 
 
 PAIR = SceneGraph(NAMES, [[0, 0, 4, 4]] * 2, [0, 1], [[0, 1, 1]], id="x")
