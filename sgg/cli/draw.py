@@ -55,6 +55,8 @@ def run(options: Namespace) -> None:
             if marks and marks.truth.image and not drawn.has_photo(index):
                 # Other models' predictions often have only an id, or paths from another machine.
                 graph = replace(graph, image=marks.truth.image, folder=marks.truth.folder)
+            if marks and marks.truth.ignores_exif:  # the boxes are compared, so they lie alike
+                graph.extras.graph |= marks.truth.photo_extras().graph
             gallery.add(graph, marks=marks)
     print(f"{options.out}: {counted(len(drawn), 'graph')} drawn; open {gallery.page}")
     for note in gallery.notes():

@@ -59,7 +59,9 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    rgb = image.convert("RGB")
+    rgb.info = {}  # or an EXIF rotation that was ignored could still be applied later
+    return rgb
 
 
 @lru_cache(maxsize=8)

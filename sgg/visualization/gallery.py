@@ -175,7 +175,7 @@ class Gallery:
 
     def _stamp(self, graph: SceneGraph, scene: dict[str, Any]) -> bytes:
         """A comment that changes with anything that the pictures depend on."""
-        photo = photo_stamp(graph)
+        photo = photo_stamp(graph), graph.ignores_exif
         masks = [keys.get("mask") for keys in graph.extras.objects.values()]
         settings = REVISION, self._has_graphviz, self._limits.get("max_relations")
         inputs = [settings, photo, int(graph.width), int(graph.height), masks, script_json(scene)]

@@ -57,7 +57,7 @@ class Scene:
         numbers += range(first_free, first_free + len(scene.graph.boxes) - len(nodes))
         keys = part.extras.objects
         numbered = {row: keys.get(row, {}) | {"track": n} for row, n in enumerate(numbers)}
-        scene.graph = replace(scene.graph, extras=Extras(objects=numbered))
+        scene.graph = replace(scene.graph, extras=Extras(graph.photo_extras().graph, numbered))
         return scene
 
     def _add_misses(self, marks: Marks, nodes: np.ndarray) -> None:

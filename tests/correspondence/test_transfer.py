@@ -167,6 +167,16 @@ def test_a_mirror_learns_other_sides_from_the_rest_of_the_file(transfer, tmp_pat
     assert [relation["predicate"] for relation in line["relations"]] == ["oikea", "vasen"]
 
 
+def test_a_graph_of_the_stored_pixels_is_carried_from_them(transfer, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (160, 80)).save("source.png", exif=exif)
+    line = record("a", [("door", [20, 10, 40, 30])], width=160, height=80, ignore_exif=True)
+    succeeds(*transfer(write_lines(tmp_path / "parts.jsonl", [line])))
+    (carried,) = read_graphs("out/graphs.jsonl")
+    assert carried.boxes.tolist() == [[80, 30, 120, 90]] and not carried.ignores_exif
+
+
 def test_photos_of_one_name_get_different_outputs(transfer, tmp_path):
     (tmp_path / "points.csv").write_text("x,y\n10,10\n")
     Image.new("RGB", (30, 20), "white").save("new/A.JPG")

@@ -412,6 +412,18 @@ def test_the_truth_lends_its_photos(predictions, tmp_path):
     assert Image.open("out/index_files/rider.jpg").size == (200, 120)
 
 
+def test_a_truth_that_ignores_exif_lends_its_photo_as_stored(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (200, 120)).save("a.jpg", exif=exif)
+    guess = write_lines(tmp_path / "guess.jsonl", [record("a", OBJECTS, RELATIONS)])
+    for ignore, size in (False, (120, 200)), (True, (200, 120)):
+        objects = [(label, box) for label, box, _ in OBJECTS]
+        line = record("a", objects, [(0, "riding", 1)], image="a.jpg", ignore_exif=ignore)
+        succeeds("draw", guess, "--truth", write_lines(Path("t.jsonl"), [line]), "--out", "out")
+        assert Image.open("out/index_files/a.jpg").size == size
+
+
 def notebook_parts(graph):
     parser, tags = HTMLParser(), []
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))

@@ -87,6 +87,8 @@ def _read_parts(path: Path, photo: Path, size: tuple[int, int]) -> Parts:
     if len(found) != 1:
         raise InputError(f"{path}: needs one graph whose image is {photo.name}, not {len(found)}")
     (graph,) = found
+    if graph.ignores_exif:
+        size = load_image(photo, upright=False).size
     if graph.width and graph.height:
         _require_size(path, (graph.width, graph.height), size)
     if not len(graph.boxes):

@@ -31,6 +31,8 @@ class TransferJob:
     def __init__(self, photo: Path, annotation: Path, targets: list[str], out: Path) -> None:
         self.source, self.out = load_image(photo), out
         self.given = read_annotation(annotation, photo, self.source.size)
+        if isinstance(self.given, Parts) and self.given.graph.ignores_exif:
+            self.source = load_image(photo, upright=False)
         self.targets = _with_names(list_files(targets, SUFFIXES, "photo"))
         for path in (photo, annotation, *self.targets.values()):
             # Results there could replace annotations, and a second run would take them for photos.
