@@ -47,9 +47,8 @@ class Symmetry(nn.Module):
         left, right, centre = self._limbs(x, dim)
         even_centre, odd_centre = self._part_centre(centre, dim)
         right = right * self._signs_for(x, dim)
-        return torch.cat([left + right, even_centre], dim), torch.cat(
-            [left - right, odd_centre], dim
-        )
+        even = torch.cat([left + right, even_centre], dim)
+        return even, torch.cat([left - right, odd_centre], dim)
 
     def merge(self, even: Tensor, odd: Tensor, dim: int = -1) -> Tensor:
         """The transpose of `split`: its inverse, but for doubling the left and right joints."""

@@ -34,11 +34,7 @@ def compose(*flows: Tensor) -> Tensor:
 def classical_flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     """OpenCV's DIS flow [2, SIZE, SIZE] between two RGB pictures."""
     cv2 = opencv()
-    first, second = (
-        cv2.resize(
-            cv2.cvtColor(one, cv2.COLOR_RGB2GRAY), (SIZE, SIZE), interpolation=cv2.INTER_AREA
-        )
-        for one in (source, target)
-    )
+    greys = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in (source, target))
+    first, second = (cv2.resize(one, (SIZE, SIZE), interpolation=cv2.INTER_AREA) for one in greys)
     solver = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     return solver.calc(first, second, None).transpose(2, 0, 1)

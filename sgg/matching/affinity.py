@@ -45,9 +45,7 @@ def sparse_walk(values: np.ndarray, rows: np.ndarray, columns: np.ndarray, size:
     from scipy.sparse import coo_array
 
     matrix = coo_array((values, (rows, columns)), shape=(size, size))
-    return lambda vectors: like(
-        np.reshape(matrix @ to_numpy(vectors).ravel(), vectors.shape), vectors
-    )
+    return lambda x: like(np.reshape(matrix @ to_numpy(x).ravel(), x.shape), x)
 
 
 def dense_walk(caller: str, matrices: Array, sparsify: bool = True) -> Walk:
@@ -94,9 +92,8 @@ class DenseAffinity:
         n, scores = self.nodes, np.empty(len(first))
         for part in chunks(len(first), n * n):
             chosen = matchings[part].astype(int) * n + np.arange(n)
-            rows = (
-                ((first[part] * len(self.sizes) + second[part])[:, None] * n * n + chosen) * n * n
-            )
+            pairs = first[part] * len(self.sizes) + second[part]
+            rows = (pairs[:, None] * n * n + chosen) * n * n
             entries = self.matrices.take(rows[:, :, None] + chosen[:, None, :])
             scores[part] = entries.reshape(len(chosen), -1).sum(axis=1)
         return scores

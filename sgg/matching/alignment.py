@@ -61,11 +61,8 @@ def _guesses(views: list[View], window: int) -> Iterator[tuple[int, int, np.ndar
         first, second = first[wanted], second[wanted]
         for part, batch in solve_pairs(affinity, first, second, Settings(max_iter=10, sk_iter=10)):
             for i, j, soft in zip(first[part].tolist(), second[part].tolist(), batch, strict=True):
-                yield (
-                    i + offset,
-                    j + offset,
-                    hungarian(soft[: affinity.sizes[i], : affinity.sizes[j]]),
-                )
+                rows, columns = affinity.sizes[[i, j]]
+                yield i + offset, j + offset, hungarian(soft[:rows, :columns])
 
 
 def _tracks(views: list[View], evidence: Evidence) -> list[np.ndarray]:
@@ -77,9 +74,7 @@ def _tracks(views: list[View], evidence: Evidence) -> list[np.ndarray]:
         settled = len(tracks) == len(views)
         for index, count in enumerate(counts):
             neighbours = [other for other in evidence[index] if other in tracks]
-            known = np.unique(
-                np.concatenate([[], *(tracks[other] for other in neighbours)])
-            ).astype(int)
+            known = np.unique(np.concatenate([np.empty(0, int), *(tracks[i] for i in neighbours)]))
             support = np.zeros((count, len(known)))
             for other in neighbours:
                 support[:, np.searchsorted(known, tracks[other])] += evidence[index][other]

@@ -173,9 +173,7 @@ def _stacked(name: str, tables: Sequence[Array]) -> tuple[np.ndarray, np.ndarray
     counts = np.array([len(table) for table in tables])
     real = np.arange(counts.max()) < counts[:, None]
     stacked = np.zeros((*real.shape, widths.pop()), tables[0].dtype)
-    stacked[real] = np.concatenate(
-        [table.reshape(len(table), stacked.shape[2]) for table in tables]
-    )
+    stacked[real] = np.concatenate([one.reshape(len(one), stacked.shape[2]) for one in tables])
     return stacked, real
 
 

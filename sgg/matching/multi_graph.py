@@ -143,9 +143,8 @@ class _Matchings:
         table = np.eye(self.graphs)
         for batch in self._batches(pairs, self.graphs):
             ends = self.first[batch], self.second[batch]
-            table[ends] = table[ends[::-1]] = self._consistency(
-                batch, self.partners[ends][:, None]
-            )[:, 0]
+            agreement = self._consistency(batch, self.partners[ends][:, None])
+            table[ends] = table[ends[::-1]] = agreement[:, 0]
         return table
 
     def improve(self, thirds: np.ndarray, weight: float) -> None:

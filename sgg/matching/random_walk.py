@@ -133,10 +133,8 @@ def _solve(
         sharpened = settings.beta * divided(walked, xp.max(walked, axis=1, keepdims=True))
         logs = unstacked(xp.where(real, sharpened, -np.inf))
         jump = stacked(balance(logs, rows, columns, settings.sk_iter, columns_first))
-        previous, current = (
-            current,
-            normalised(settings.alpha * jump + (1 - settings.alpha) * walked),
-        )
+        mixed = normalised(settings.alpha * jump + (1 - settings.alpha) * walked)
+        previous, current = current, mixed
         if abs(current - previous).sum(axis=1).max() < CONVERGED:
             break
     return unstacked(current)

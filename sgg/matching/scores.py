@@ -15,9 +15,8 @@ def accuracy(x: Array, truth: Array) -> float:
     found, wanted = to_numpy(x), to_numpy(truth)
     if found.shape != wanted.shape:
         raise InputError(f"accuracy: the shapes {found.shape} and {wanted.shape} differ")
-    return (
-        float((found * wanted).sum(dtype=float) / wanted.sum(dtype=float)) if wanted.any() else 1.0
-    )
+    total = wanted.sum(dtype=float)
+    return float((found * wanted).sum(dtype=float) / total) if total else 1.0
 
 
 def consistency(x: Array) -> float:
@@ -53,7 +52,6 @@ def affinity_score(x: Array, K: Array) -> Array:  # noqa: N803
     padded[:, : given.shape[-2], : given.shape[-1]] = given.reshape(len(first), *given.shape[-2:])
     vectors, scores = padded.mT.reshape(len(first), n * n), np.zeros(len(first))
     for part in chunks(len(first), graphs.cells(), BATCH_CELLS):
-        scores[part] = (vectors[part] * graphs.walk(first[part], second[part])(vectors[part])).sum(
-            1
-        )
+        walk = graphs.walk(first[part], second[part])
+        scores[part] = (vectors[part] * walk(vectors[part])).sum(axis=1)
     return scores.reshape(given.shape[:-2])[()]

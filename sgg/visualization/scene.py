@@ -48,9 +48,8 @@ class Scene:
         part = graph.subgraph(nodes, edges)
         scene = cls(part, len(objects), len(relations), len(nodes), [""] * len(edges), {})
         if marks:
-            scene.marks = np.select([marks.hit, marks.counted], ["hit", "extra"], "")[
-                edges
-            ].tolist()
+            kinds = np.select([marks.hit, marks.counted], ["hit", "extra"], "")
+            scene.marks = kinds[edges].tolist()
             scene._add_misses(marks, nodes)
         numbers = object_marks(part)
         first_free = max(numbers, default=-1) + 1

@@ -126,7 +126,6 @@ class Quartets:
             mesh = self.meshes[self.poses[shot.photo].model_scores.argmax()]
             generous = self._camera(shot) * [*[random.uniform(1.05, 1.4)] * 3, 1]
             opacity = appearance.softened(render(mesh, generous, CUT_OUT_SIZE).mask, self.size)
-            picture += (1 - opacity) * (
-                appearance.clutter(self.scenes, self.size, random) - picture
-            )
+            background = appearance.clutter(self.scenes, self.size, random)
+            picture += (1 - opacity) * (background - picture)
         return appearance.developed(picture, random)

@@ -89,14 +89,9 @@ class _Search:
             best = np.where(side[:, None], scores, -np.inf).argmax()
             pose, at = divmod(int(best), scores.shape[1])
             models = self.whitening.templates(self.features[pose], self.masks[pose])
-            found.append(
-                Pose(
-                    affine(size[at], corner[at]) @ self.cameras[pose],
-                    self.azimuths[pose],
-                    scores[pose, at],
-                    (models.flatten(1) @ seen[:, at]).numpy(),
-                )
-            )
+            matrix = affine(size[at], corner[at]) @ self.cameras[pose]
+            model_scores = (models.flatten(1) @ seen[:, at]).numpy()
+            found.append(Pose(matrix, self.azimuths[pose], scores[pose, at], model_scores))
         return found
 
 

@@ -42,9 +42,8 @@ class Warp:
 
         matchability, indices = enlarged(self.matchability), []
         for axis, length in enumerate(picture.shape[1::-1]):
-            steps = (np.arange(self.source_size[axis], dtype=np.float32) + 0.5) / self.source_size[
-                axis
-            ]
+            side = self.source_size[axis]
+            steps = (np.arange(side, dtype=np.float32) + 0.5) / side
             end = enlarged(self.flow[axis] / len(self.matchability)) + np.expand_dims(steps, axis)
             matchability[(end < 0) | (end > 1)] = 0
             indices.append((end * length).clip(0, length - 1).astype(np.int32))
