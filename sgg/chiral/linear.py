@@ -24,7 +24,9 @@ def symmetries(
 
 
 class BlockDiagonal(nn.Module):
-    """The weights that linear layers and convolutions share. Only even outputs have a bias."""
+    """The weights of an equivariant map from the symmetry `source` to `target`, each entry of
+    shape `kernel`. Linear layers and convolutions share it. Only even outputs have a `bias`.
+    """
 
     def __init__(
         self, source: Symmetry, target: Symmetry, bias: bool, kernel: tuple[int, ...] = ()
@@ -66,7 +68,14 @@ class BlockDiagonal(nn.Module):
 
 
 class ChiralLinear(BlockDiagonal):
-    """`nn.Linear` such that mirroring the input mirrors the output, at half the cost."""
+    """`nn.Linear` such that mirroring the input mirrors the output, at half the cost.
+
+    It maps [..., in_features] to [..., out_features].
+
+    Args:
+        sym_groupings: the numbers of left, right and centre joints in the input, and in the output.
+        neg_dim_in, neg_dim_out: how many of each joint's first coordinates a mirror negates.
+    """
 
     def __init__(
         self,
@@ -89,7 +98,11 @@ class ChiralLinear(BlockDiagonal):
 
 
 class ChiralConv1d(BlockDiagonal):
-    """`nn.Conv1d` over [batch, channels, time], where the channels are the joints."""
+    """`nn.Conv1d` from [batch, in_channels, time] to [batch, out_channels, time].
+
+    The channels are the joints, as `sym_groupings` and each `neg_dim` describe for `ChiralLinear`.
+    The other arguments are torch's.
+    """
 
     def __init__(
         self,

@@ -12,7 +12,10 @@ from sgg.core.errors import InputError
 
 
 class ChiralActivation(nn.Module):
-    """Any function on the coordinates that a mirror keeps, and tanh, which is odd, on the rest."""
+    """Applies `kept` to the coordinates that a mirror keeps, and tanh, which is odd, to the rest.
+
+    `features`, `grouping` and `neg_dim` are the `Symmetry` of the input's dimension `dim`.
+    """
 
     negated: Tensor  # [features]
 
@@ -35,7 +38,10 @@ class ChiralActivation(nn.Module):
 
 
 class ChiralDropout(nn.Module):
-    """Drops a left coordinate and its right twin together."""
+    """Drops a left coordinate and its right twin together, with probability `p`.
+
+    `features` and `grouping` are the `Symmetry` of the input's dimension `dim`.
+    """
 
     def __init__(
         self, features: int, grouping: Grouping = (1, 1, 1), *, p: float = 0.5, dim: int = -1
@@ -55,7 +61,11 @@ class ChiralDropout(nn.Module):
 
 
 class ChiralBatchNorm1d(nn.Module):
-    """`nn.BatchNorm1d` with the statistics of the batch and its mirror image together."""
+    """`nn.BatchNorm1d` with the statistics of the batch and its mirror image together.
+
+    The input is [batch, features] or [batch, features, time], with the `Symmetry` of `grouping` and
+    `neg_dim`. `eps` and `momentum` are torch's.
+    """
 
     running_mean: Tensor  # [features]
     running_var: Tensor

@@ -62,12 +62,18 @@ class _Recurrent(nn.Module):
 
 
 class ChiralLSTM(_Recurrent):
-    """`nn.LSTM` such that mirroring the input and the state mirrors the output and the state."""
+    """`nn.LSTM` such that mirroring the input and the state mirrors the output and the state.
+
+    `sym_groupings` and each `neg_dim` are as for `ChiralLinear`. The rest, with shapes, is torch's.
+    """
 
     kernel, is_gate = nn.LSTM, (True, True, False, True)
 
 
 class ChiralGRU(_Recurrent):
-    """`nn.GRU` such that mirroring the input and the state mirrors the output and the state."""
+    """`nn.GRU` such that mirroring the input and the state mirrors the output and the state.
+
+    `sym_groupings` and each `neg_dim` are as for `ChiralLinear`. The rest, with shapes, is torch's.
+    """
 
     kernel, is_gate = nn.GRU, (True, True, False)

@@ -14,8 +14,9 @@ Grouping = Sequence[int]  # how many joints are left, right and centre
 class Symmetry(nn.Module):
     """`features` numbers, joint by joint; a mirror negates each joint's first `neg_dim`.
 
-    Calling it applies the mirror. `split` gives the `even` numbers that a mirror keeps and the
-    `odd` ones that it negates. Both start with the `side` left-right combinations.
+    `grouping` counts the left, right and centre joints. Calling it mirrors [..., features].
+    `split` gives the `even` numbers that a mirror keeps and the `odd` ones that it negates. Both
+    start with the `side` left-right combinations.
     """
 
     signs: Tensor  # [side]

@@ -24,6 +24,8 @@ METRICS, PICTURES = "metrics_test.json", "visualize"
 
 @dataclass
 class Scorer:
+    """Scores `network` by carrying the keypoints of `truth` between its photos."""
+
     network: FlowNetwork
     truth: ScoringSet
 

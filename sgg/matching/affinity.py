@@ -73,6 +73,8 @@ def _sparse_positions(flat: np.ndarray) -> np.ndarray | None:
 
 
 class DenseAffinity:
+    """The `Affinity` of `matrices` [m, m, n², n²]. Errors name the solver `caller`."""
+
     def __init__(self, caller: str, matrices: Array) -> None:
         self.caller, self.matrices = caller, np.ascontiguousarray(to_numpy(matrices))
         shape = self.matrices.shape

@@ -8,13 +8,14 @@ import numpy as np
 from sgg.core import Extras, GraphSet, InputError, SceneGraph
 from sgg.core.validation import box_format_problems, refuse_any, validate
 from sgg.matching.assignment import hungarian
-from sgg.matching.evidence import View, edge_similarity, weigh, worthwhile_matches
+from sgg.matching.evidence import View, edge_similarity, match_log_odds, partial_assignment
 from sgg.matching.graphs import GraphAffinity
-from sgg.matching.random_walk import Settings, solve_pairs
+from sgg.matching.random_walk import WalkSettings, solve_pairs
 
 MAX_OBJECTS = 300
 MAX_SWEEPS = 5
 BLOCK = 32  # graphs whose pairs are solved as one batch
+QUICK_WALK = WalkSettings(max_iter=10, sk_iter=10)
 Evidence = list[dict[int, np.ndarray]]  # for each graph, by neighbouring graph
 
 
@@ -36,8 +37,8 @@ def align(graphs: Iterable[SceneGraph], window: int = 10) -> list[SceneGraph]:
     views = [View.of(graph) for graph in given.with_vocabulary(given.vocabulary.merged())]
     evidence: Evidence = [{} for _ in views]
     for first, second, guess in _guesses(views, window):
-        evidence[first][second] = weigh(views[first], views[second], guess).astype(np.float32)
-        evidence[second][first] = evidence[first][second].T
+        odds = match_log_odds(views[first], views[second], guess).astype(np.float32)
+        evidence[first][second], evidence[second][first] = odds, odds.T
     numbers: dict[int, int] = {}
     aligned = []
     for graph, tracks in zip(given, _tracks(views, evidence), strict=True):
@@ -59,7 +60,7 @@ def _guesses(views: list[View], window: int) -> Iterator[tuple[int, int, np.ndar
         filled = (affinity.sizes[first] > 0) & (affinity.sizes[second] > 0)
         wanted = filled & (second + offset >= start) & (second - first <= window)
         first, second = first[wanted], second[wanted]
-        for part, batch in solve_pairs(affinity, first, second, Settings(max_iter=10, sk_iter=10)):
+        for part, batch in solve_pairs(affinity, first, second, QUICK_WALK):
             for i, j, soft in zip(first[part].tolist(), second[part].tolist(), batch, strict=True):
                 rows, columns = affinity.sizes[[i, j]]
                 yield i + offset, j + offset, hungarian(soft[:rows, :columns])
@@ -78,7 +79,7 @@ def _tracks(views: list[View], evidence: Evidence) -> list[np.ndarray]:
             support = np.zeros((count, len(known)))
             for other in neighbours:
                 support[:, np.searchsorted(known, tracks[other])] += evidence[index][other]
-            rows, columns = np.nonzero(worthwhile_matches(support))
+            rows, columns = np.nonzero(partial_assignment(support))
             chosen = np.arange(unused, unused + count)
             chosen[rows], unused = known[columns], unused + count
             if index in tracks:

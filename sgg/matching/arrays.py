@@ -20,7 +20,7 @@ def to_numpy(array: Array) -> np.ndarray:
     return np.asarray(array)
 
 
-def beside(values: np.ndarray, example: Array) -> Array:
+def to_device(values: np.ndarray, example: Array) -> Array:
     """`values` in the library, and on the device, of `example`."""
     if not is_torch_array(example):
         return values
@@ -28,7 +28,7 @@ def beside(values: np.ndarray, example: Array) -> Array:
 
 
 def like(values: Array, example: Array) -> Array:
-    """As `beside`, and with the type of `example` too. A tensor keeps its gradient."""
+    """As `to_device`, and with the type of `example` too. A tensor keeps its gradient."""
     if is_torch_array(example):
         return values.to(example) if is_torch_array(values) else example.new_tensor(values)
     return to_numpy(values).astype(np.asarray(example).dtype, copy=False)

@@ -21,6 +21,8 @@ TAIL = 8  # degrees of freedom of the noise, which keeps one odd box from counti
 
 
 class View(NamedTuple):
+    """One frame's scene graph, without its doubtful or repeated relations."""
+
     boxes: np.ndarray  # [n, 4] with the image's longer side as the unit
     labels: np.ndarray  # [n]
     relations: np.ndarray  # [r, 3]
@@ -99,12 +101,12 @@ def _relation_evidence(first: View, second: View, matched: np.ndarray) -> np.nda
     return np.minimum(SHARED_RELATION * support, MOST_FROM_RELATIONS)
 
 
-def worthwhile_matches(evidence: np.ndarray) -> np.ndarray:
+def partial_assignment(evidence: np.ndarray) -> np.ndarray:
     rows, columns = evidence.shape
     return hungarian(evidence, unmatch1=np.zeros(rows), unmatch2=np.zeros(columns)) > 0
 
 
-def weigh(first: View, second: View, guess: np.ndarray) -> np.ndarray:
+def match_log_odds(first: View, second: View, guess: np.ndarray) -> np.ndarray:
     """Votes [n, m]. `guess`, a matching by structure alone, shows how the camera moved."""
     fixed = PRIOR + np.where(first.labels[:, None] == second.labels, SAME_LABEL, OTHER_LABEL)
     rows, columns = np.nonzero(guess)
@@ -117,9 +119,9 @@ def weigh(first: View, second: View, guess: np.ndarray) -> np.ndarray:
     costs = MOTION_COST * (np.arange(len(moved)) > 0)
     best = (gains - costs).argmax()
     evidence = options[best] + _relation_evidence(first, second, guess)
-    evidence -= costs[best] / max(1, worthwhile_matches(evidence).sum())
+    evidence -= costs[best] / max(1, partial_assignment(evidence).sum())
     for _ in range(2):
-        matched = worthwhile_matches(evidence)
+        matched = partial_assignment(evidence)
         rows, columns = np.nonzero(matched)
         if len(rows) < 2:
             break

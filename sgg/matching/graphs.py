@@ -27,6 +27,8 @@ def laplacian_similarity(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 @dataclass
 class Graph:
+    """An attributed graph to match, whose nodes are numbered from 0 to `nodes` - 1."""
+
     nodes: int
     edges: Array  # [e, 2], directed; list both directions of an undirected edge
     edge_features: Array | None = None  # [e, d]
@@ -83,7 +85,12 @@ def _delaunay_edges(points: np.ndarray) -> np.ndarray:
 
 
 class GraphAffinity:
-    """Stands in for K. Nodes without features have no affinity of their own."""
+    """Stands in for K. Nodes without features have no affinity of their own.
+
+    Args:
+        graphs: the graphs to match, of any sizes.
+        edge_similarity, node_similarity: map two broadcastable features [..., d] to [...].
+    """
 
     def __init__(
         self,

@@ -14,7 +14,7 @@ from sgg.matching.affinity import Affinity, DenseAffinity, chunks
 from sgg.matching.arrays import as_floats, like, require_finite, to_numpy
 from sgg.matching.assignment import hungarian
 from sgg.matching.graphs import as_affinity
-from sgg.matching.random_walk import Settings, solve_pairs
+from sgg.matching.random_walk import WalkSettings, solve_pairs
 
 Solver = Callable[[Array], Array]
 
@@ -93,7 +93,7 @@ class _Matchings:
         """X_ij and X_ji may disagree at first. As in pygmtools, each serves until replaced."""
         first, second = np.append(self.first, self.second), np.append(self.second, self.first)
         if x0 is None:
-            starts = solve_pairs(self.affinity, first, second, Settings())
+            starts = solve_pairs(self.affinity, first, second, WalkSettings())
         else:
             given, shape = to_numpy(x0), (self.graphs, self.graphs, self.nodes, self.nodes)
             if given.shape != shape:
@@ -193,11 +193,11 @@ class _Matchings:
         values = self.values[pairs, None].repeat(len(thirds) + 1, axis=1)
         new = np.nonzero((candidates != current).any(axis=2))
         values[new] = self.affinity.scores(first[new[0]], second[new[0]], candidates[new])
-        merit = (1 - weight) * values / scale
+        objective = (1 - weight) * values / scale
         if estimates is not None:
             both_legs = estimates[first[:, None], thirds] * estimates[second[:, None], thirds]
-            merit += weight * np.sqrt(np.column_stack([estimates[first, second], both_legs]))
+            objective += weight * np.sqrt(np.column_stack([estimates[first, second], both_legs]))
         elif weight:
-            merit += weight * self._consistency(pairs, candidates)
-        best = np.arange(len(pairs)), merit.argmax(axis=1)
+            objective += weight * self._consistency(pairs, candidates)
+        best = np.arange(len(pairs)), objective.argmax(axis=1)
         return candidates[best], values[best]

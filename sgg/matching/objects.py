@@ -26,8 +26,8 @@ def match_one_to_one(overlap: Array, same_label: Array) -> Array:
     rows = overlap.shape[1]
     lateness = xp.arange(rows, device=device(overlap), dtype=xp.float64)[:, None] * 1e-12
     # No sum of IoUs outweighs one more same-label match.
-    merit = xp.astype(overlap, xp.float64) + same_label * (min(overlap.shape[1:]) + 1) - lateness
-    return overlap * (hungarian(merit * (overlap > 0)) > 0)
+    gain = xp.astype(overlap, xp.float64) + same_label * (min(overlap.shape[1:]) + 1) - lateness
+    return overlap * (hungarian(gain * (overlap > 0)) > 0)
 
 
 def match_pairs(matches: Array, pairs: Array, true_pairs: Array) -> Array:

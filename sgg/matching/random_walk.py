@@ -9,7 +9,15 @@ from array_api_compat import array_namespace
 from sgg.core import InputError
 from sgg.core.boxes import Array
 from sgg.matching.affinity import Affinity, Walk, chunks, dense_walk
-from sgg.matching.arrays import as_floats, batched, beside, like, require_finite, sizes, to_numpy
+from sgg.matching.arrays import (
+    as_floats,
+    batched,
+    like,
+    require_finite,
+    sizes,
+    to_device,
+    to_numpy,
+)
 from sgg.matching.graphs import as_affinity
 from sgg.matching.soft_assignment import balance, inside
 
@@ -17,7 +25,9 @@ BATCH_CELLS = 2**22
 CONVERGED = 1e-6
 
 
-class Settings(NamedTuple):
+class WalkSettings(NamedTuple):
+    """RRWM's steps, Sinkhorn's steps in each, the jump's weight, and its inflation factor."""
+
     max_iter: int = 50
     sk_iter: int = 20
     alpha: float = 0.2
@@ -44,7 +54,7 @@ def rrwm(
     """
     if not (0 <= alpha <= 1 and beta > 0 and max_iter >= 0 and sk_iter >= 1):
         raise InputError("rrwm: alpha must be from 0 to 1, and beta and sk_iter positive")
-    settings = Settings(max_iter, sk_iter, alpha, beta)
+    settings = WalkSettings(max_iter, sk_iter, alpha, beta)
     if (graphs := as_affinity(K)) is not None:
         if len(graphs.sizes) != 2:
             raise InputError(f"rrwm: matches two graphs, not {len(graphs.sizes)}")
@@ -81,7 +91,7 @@ def rrwm(
 
 
 def solve_pairs(
-    affinity: Affinity, first: np.ndarray, second: np.ndarray, settings: Settings
+    affinity: Affinity, first: np.ndarray, second: np.ndarray, settings: WalkSettings
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """These pairs' soft matchings [b, n, n], a bounded batch at a time."""
     for part in chunks(len(first), affinity.cells(), BATCH_CELLS):
@@ -106,7 +116,7 @@ def _start(x0: Array, shape: tuple[int, ...]) -> Array:
 
 
 def _solve(
-    walk: Walk, start: Array, rows: np.ndarray, columns: np.ndarray, settings: Settings
+    walk: Walk, start: Array, rows: np.ndarray, columns: np.ndarray, settings: WalkSettings
 ) -> Array:
     xp = array_namespace(start)
     batch, height, width = start.shape
@@ -125,7 +135,7 @@ def _solve(
     def normalised(vectors: Array) -> Array:
         return divided(vectors, abs(vectors).sum(axis=1, keepdims=True))
 
-    real = stacked(beside(inside(rows, columns, height, width), start))
+    real = stacked(to_device(inside(rows, columns, height, width), start))
     columns_first = (rows > columns) | ((rows == columns) & (height > width))
     current = stacked(start) * real
     for _ in range(settings.max_iter):

@@ -7,7 +7,7 @@ from array_api_compat import array_namespace
 
 from sgg.core import InputError
 from sgg.core.boxes import Array
-from sgg.matching.arrays import as_floats, batched, beside, like, sizes, unmatch_scores
+from sgg.matching.arrays import as_floats, batched, like, sizes, to_device, unmatch_scores
 
 DUMMY_SCORE = -100.0
 # Plain division is far cheaper than log-sum-exp. It is safe once rows and columns have each been
@@ -42,18 +42,20 @@ def sinkhorn(
     if 0 in scores.shape:
         return given
     columns_first = (rows > columns) | ((rows == columns) & (height > width))
-    real = beside(inside(rows, columns, height, width), scores)
+    real = to_device(inside(rows, columns, height, width), scores)
     logs = xp.where(real, scores / tau, -np.inf)
     spare_rows, spare_columns = rows, columns
     if dummy_row:
         spare_rows = spare_columns = np.maximum(rows, columns)
         side = max(height, width)
         dummies = inside(spare_rows, spare_columns, side, side) & ~inside(rows, columns, side, side)
-        logs = xp.where(beside(dummies, scores), DUMMY_SCORE, _padded(logs, side, side))
+        logs = xp.where(to_device(dummies, scores), DUMMY_SCORE, _padded(logs, side, side))
     if single := unmatch_scores("sinkhorn", scores, unmatch1, unmatch2):
         # A further column and row, which are never normalised themselves, take up the slack.
         last_column, last_row = (
-            xp.where(beside(np.arange(side.shape[1]) < counts[:, None], side), side / tau, -np.inf)
+            xp.where(
+                to_device(np.arange(side.shape[1]) < counts[:, None], side), side / tau, -np.inf
+            )
             for side, counts in zip(single, (rows, columns), strict=True)
         )
         logs = xp.concat([logs, _padded(last_column[:, :, None], logs.shape[1], 1)], axis=2)
@@ -92,13 +94,13 @@ def balance(
         ((np.arange(logs.shape[1])[:, None] < columns) & filled)[None],  # summed over axis 0
         ((np.arange(logs.shape[0])[:, None] < rows) & filled)[:, None],
     ]
-    masks = [beside(line, logs) for line in lines]
+    masks = [to_device(line, logs) for line in lines]
     shifts: list[Any] = [0, 0]
     for step in range(steps + int(columns_first.any())):
         axis = 1 - step % 2
         active = masks[axis]
         if step in (0, steps):  # a matrix that starts with its columns runs one step later
-            active = beside(lines[axis] & (columns_first == (step > 0)), logs)
+            active = to_device(lines[axis] & (columns_first == (step > 0)), logs)
         if step < LOG_DOMAIN_STEPS or step % REFRESH_PERIOD == 0:
             logs, shifts = logs - shifts[0] - shifts[1], [0, 0]
             if step < LOG_DOMAIN_STEPS:

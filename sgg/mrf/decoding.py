@@ -4,7 +4,7 @@ import numpy as np
 
 from sgg.core import InputError
 from sgg.core.boxes import Array
-from sgg.matching.arrays import beside
+from sgg.matching.arrays import to_device
 from sgg.mrf.field import Field
 
 IMPOSSIBLE = "the zero potentials rule out every choice of states"
@@ -12,7 +12,7 @@ IMPOSSIBLE = "the zero potentials rule out every choice of states"
 
 def independent(node_pot: Array, edge_pot: Array = (), edges: Array = ()) -> Array:
     """Each node's better state, or 0 in a tie, whatever the edges say."""
-    return beside(Field.of(node_pot, edge_pot, edges).node_logs().argmax(axis=1), node_pot)
+    return to_device(Field.of(node_pot, edge_pot, edges).node_logs().argmax(axis=1), node_pot)
 
 
 def icm(node_pot: Array, edge_pot: Array, edges: Array) -> Array:
@@ -26,12 +26,12 @@ def icm(node_pot: Array, edge_pot: Array, edges: Array) -> Array:
     starts, arcs = np.zeros(len(states) + 2, np.uint32), np.empty_like(tails)
     sort_by_tail(tails, starts, arcs)
     improve(states, np.ones(len(states), bool), node_logs, field.edge_logs(), tails, starts, arcs)
-    return beside(states, node_pot)
+    return to_device(states, node_pot)
 
 
 def graph_cut(node_pot: Array, edge_pot: Array, edges: Array) -> Array:
     """The states [n] with the largest product of potentials. Each edge needs p00·p11 ≥ p01·p10."""
-    return beside(_best_states(Field.of(node_pot, edge_pot, edges)).astype(np.int64), node_pot)
+    return to_device(_best_states(Field.of(node_pot, edge_pot, edges)).astype(np.int64), node_pot)
 
 
 def _best_states(field: Field) -> np.ndarray:

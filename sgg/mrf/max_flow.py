@@ -19,6 +19,8 @@ FAR = 2**31
 
 
 class Forests(NamedTuple):
+    """The search's state, for a network of n nodes and e edges."""
+
     starts: np.ndarray  # [n + 2] where each node's share of `arcs` begins
     arcs: np.ndarray  # [2e]
     side: np.ndarray  # [n] 1 in the source's forest, -1 in the sink's, 0 in neither

@@ -35,7 +35,7 @@ def refuse_foreign_page(path: Path) -> None:
 
 
 class Index:
-    """The images' entries wait in a file, so memory grows only with the distinct triplets."""
+    """The list of images. Entries wait in a file, so memory grows only with distinct triplets."""
 
     def __init__(self) -> None:
         self.entries = TemporaryFile()  # noqa: SIM115

@@ -11,7 +11,7 @@ from PIL import Image
 from toy_objects import toy, toy_mesh
 
 from sgg.core import InputError
-from sgg.correspondence.data.appearance import moved, shade
+from sgg.correspondence.data.appearance import shade, warp_affine
 from sgg.correspondence.data.camera import affine, bounds, camera, project
 from sgg.correspondence.data.keypoints import Keypoints
 from sgg.correspondence.data.meshes import load_mesh
@@ -149,7 +149,7 @@ def test_a_photo_moves_as_its_camera_does():
     photo = np.zeros((160, 160, 3), np.uint8)
     photo[40:60, 100:120] = 255
     motion = np.array([[-0.9, 0.1, 0.95], [0.05, 1.2, 0.1], [0, 0, 1]])
-    weights = moved(photo, motion, 128)[..., 0]
+    weights = warp_affine(photo, motion, 128)[..., 0]
     centre = ((np.mgrid[:128, :128][::-1] + 0.5) * weights).sum(axis=(1, 2)) / weights.sum()
     assert centre == pytest.approx(128 * (motion @ [110 / 160, 50 / 160, 1])[:2], abs=0.1)
 
@@ -180,7 +180,7 @@ def test_retrieval_finds_the_model_and_pose(same_side, azimuths):
 def test_a_quartets_photos_move_as_its_renderings_do(monkeypatch):
     """Were the poses exact, the true flow would carry r2 onto r1. Far poses never pair."""
     monkeypatch.setattr(
-        "sgg.correspondence.data.appearance.developed", lambda x, _: (x * 255).astype(np.uint8)
+        "sgg.correspondence.data.appearance.jitter_colours", lambda x, _: (x * 255).astype(np.uint8)
     )
     mesh, azimuths = toy_mesh(0), (60, 90, 270)
     photos, cameras = zip(*(photo_of(mesh, azimuth) for azimuth in azimuths), strict=True)

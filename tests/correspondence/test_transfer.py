@@ -27,7 +27,7 @@ class Shift(FlowNetwork):
     def encode(self, pictures):
         return pictures.float().mean().gt(127).float()
 
-    def decode(self, source, target, judged):
+    def decode(self, source, target, n_logits):
         flow, logits = torch.zeros(1, 2, 128, 128), torch.full((1, 1, 128, 128), 9.0)
         flow[:, 0], logits[:, :, 64:] = 16 * (target - source), -9
         return flow, logits

@@ -13,8 +13,8 @@ from playwright.sync_api import Browser
 from sgg import GraphSet, read_graphs
 from sgg.core.tables import Table
 from sgg.visualization import Gallery
+from sgg.visualization.names import Names
 from sgg.visualization.page import Index
-from sgg.visualization.pictures import Names
 from sgg.visualization.scene import Scene
 from sgg.visualization.shown import default_rows
 from tools.benchmark.chromium import chromium

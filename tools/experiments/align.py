@@ -10,7 +10,7 @@ from sgg import SceneGraph, read_graphs
 from sgg.core.boxes import pairwise_iou
 from sgg.core.tables import Table
 from sgg.matching import align
-from sgg.matching.evidence import worthwhile_matches
+from sgg.matching.evidence import partial_assignment
 from tools.arguments import reporting_errors
 
 COPIES, DROPPED, RELABELLED = 8, 0.15, 0.1
@@ -46,7 +46,7 @@ def per_pair(first: SceneGraph, second: SceneGraph) -> list[np.ndarray]:
     same, overlap = first.labels[:, None] == second.labels, pairwise_iou(first.boxes, second.boxes)
     gaps = abs(first.boxes[:, None] - second.boxes).mean(axis=2) / max(first.width, first.height)
     return [
-        worthwhile_matches(same + iou * overlap + near * (0.1 - gaps) - least)
+        partial_assignment(same + iou * overlap + near * (0.1 - gaps) - least)
         for iou, near, least in BASELINES
     ]
 

@@ -6,7 +6,7 @@ Pictures here are float32 [size, size, 3], from 0 to 1.
 import numpy as np
 
 from sgg.correspondence.data.camera import affine
-from sgg.correspondence.data.render import View, render
+from sgg.correspondence.data.render import Rendering, render
 from sgg.correspondence.extras import opencv
 
 OVERHEAD = np.array([0.35, 0.85, 0.4])
@@ -14,25 +14,25 @@ ONTO_GROUND = np.array([[1.05, 0, 0, 0], [0, 0.001, 0, -0.5], [0, 0, 1, 0], [0, 
 SHADOW_SIZE = 32
 
 
-def shade(view: View, colours: np.ndarray, light: np.ndarray = OVERHEAD) -> np.ndarray:
+def shade(view: Rendering, colours: np.ndarray, light: np.ndarray = OVERHEAD) -> np.ndarray:
     """The view on white. Both sides of a face are lit, since meshes wind either way."""
     lit = colours * (0.55 + 0.45 * np.abs(view.mesh.normals @ light))[:, None]
     return np.vstack([lit, np.ones(3)]).astype(np.float32).take(view.faces, axis=0)
 
 
-def paint(view: View, scenes: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
+def paint(view: Rendering, scenes: list[np.ndarray], random: np.random.Generator) -> np.ndarray:
     """The view in new colours, with reflections and a shadow, before a cluttered background."""
     size = len(view.faces)
     light = OVERHEAD + random.normal(0, 0.5, 3)
     body = shade(view, _recoloured(view.mesh.colours, random), light / np.linalg.norm(light))
     reflections = clutter(scenes, size, random)
     body += (reflections - reflections.mean()) * random.uniform(0, 0.6)
-    shadow = softened(render(view.mesh, view.camera @ ONTO_GROUND, SHADOW_SIZE).mask, size)
+    shadow = feathered(render(view.mesh, view.camera @ ONTO_GROUND, SHADOW_SIZE).mask, size)
     ground = clutter(scenes, size, random) * (1 - shadow * random.uniform(0.3, 1))
     return np.where(view.mask[..., None], body, ground)
 
 
-def softened(mask: np.ndarray, size: int) -> np.ndarray:
+def feathered(mask: np.ndarray, size: int) -> np.ndarray:
     """A coarse mask as smooth opacities [size, size, 1]."""
     return opencv().resize(mask.astype(np.float32), (size, size))[..., None]
 
@@ -59,10 +59,10 @@ def clutter(scenes: list[np.ndarray], size: int, random: np.random.Generator) ->
     side, sense = random.uniform(0.3, 1, 2), random.choice([-1, 1], 2)
     middle = random.uniform(side / 2, 1 - side / 2)
     zoom = affine(sense / side, 0.5 - middle * sense / side)
-    return moved(scenes[random.integers(len(scenes))], zoom, size)
+    return warp_affine(scenes[random.integers(len(scenes))], zoom, size)
 
 
-def moved(photo: np.ndarray, motion: np.ndarray, size: int) -> np.ndarray:
+def warp_affine(photo: np.ndarray, motion: np.ndarray, size: int) -> np.ndarray:
     """A square uint8 photo under an affine map of the unit square."""
     cv2 = opencv()
     to_photo, to_picture = (affine(side, (-0.5, -0.5)) for side in (len(photo), size))
@@ -71,7 +71,7 @@ def moved(photo: np.ndarray, motion: np.ndarray, size: int) -> np.ndarray:
     return warped * np.float32(1 / 255)
 
 
-def developed(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def jitter_colours(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """As uint8, with a random hue, saturation, contrast and sharpness."""
     cv2 = opencv()
     saturation, gain = random.uniform(0.3, 1.3), random.uniform(0.7, 1.3)

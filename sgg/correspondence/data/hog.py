@@ -28,7 +28,10 @@ def hog(pictures: Tensor) -> Tensor:
 
 
 class Whitening:
-    """Linear discriminants against ordinary windows, so that edges found anywhere count little."""
+    """Linear discriminants against ordinary windows, so that edges found anywhere count little.
+
+    `maps` are the HOG features [BINS, rows, columns] of the photos that set what is ordinary.
+    """
 
     def __init__(self, maps: list[Tensor]) -> None:
         cells = torch.cat([one.flatten(1) for one in maps], dim=1)

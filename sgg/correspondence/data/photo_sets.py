@@ -22,6 +22,8 @@ MAX_PHOTOS, MAX_SCORED, MAX_MESHES = 5_000, 200, 200
 
 @dataclass
 class ScoringSet:
+    """Photos with their true keypoints."""
+
     photos: list[Image.Image]
     keypoints: list[Keypoints]  # in pixels of `photos`
 

@@ -20,13 +20,15 @@ CACHED_PICTURES, MAX_SCENES = 2048, 500
 
 
 class Quartet(NamedTuple):
+    """Renderings s1 and s2 and real photos r1 and r2, which make the cycle s1, r1, r2, s2."""
+
     pictures: dict[str, np.ndarray]  # uint8 s1, r1, r2, s2, and r3 for 3-cycles
     flow: np.ndarray  # [2, SIZE, SIZE] the truth from s1 to s2
     matchable: np.ndarray  # [SIZE, SIZE]
     foreground: np.ndarray  # [SIZE, SIZE] of s1, and so roughly of r1
 
 
-class Example(NamedTuple):
+class TeacherPair(NamedTuple):
     """A pair, and the classical flow to imitate."""
 
     source: np.ndarray
@@ -34,7 +36,7 @@ class Example(NamedTuple):
     flow: np.ndarray
 
 
-class _Shot(NamedTuple):
+class _Augmentation(NamedTuple):
     """One way to frame and colour a photo. Its renderings are framed alike."""
 
     photo: int
@@ -44,6 +46,8 @@ class _Shot(NamedTuple):
 
 @dataclass(eq=False)
 class Quartets:
+    """Draws quartets from `photos` of one kind of object, its `meshes`, and each photo's pose."""
+
     photos: list[Image.Image]
     meshes: list[Mesh]
     poses: list[Pose]
@@ -64,7 +68,7 @@ class Quartets:
             for photo, box in zip(self.pixels[:MAX_SCENES], self.boxes, strict=False)
         ]
         self.azimuths = np.array([pose.azimuth for pose in self.poses])
-        self._picture = lru_cache(CACHED_PICTURES if self.variants else 0)(self._develop)
+        self._picture = lru_cache(CACHED_PICTURES if self.variants else 0)(self._augmented)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A worker that is not forked builds its own, since the cache cannot be pickled."""
@@ -76,7 +80,7 @@ class Quartets:
         random = np.random.default_rng(seed)
         mirrored = self.mirror and random.random() < 0.5
         first, second, third = (
-            _Shot(one, int(random.integers(self.variants or 2**31)), mirrored)
+            _Augmentation(one, int(random.integers(self.variants or 2**31)), mirrored)
             for one in (photo, self._partner(photo, random), self._partner(photo, random))
         )
         fit = self.poses[first.photo].model_scores + self.poses[second.photo].model_scores
@@ -87,19 +91,19 @@ class Quartets:
         pictures = {name: self._picture(*role) for name, role in roles.items()}
         return Quartet(pictures, *true_flow(source, self._camera(second)), source.mask)
 
-    def example(self, draw: tuple[int, int]) -> Example:
+    def example(self, draw: tuple[int, int]) -> TeacherPair:
         """One leg of a quartet."""
         pictures = list(self(draw).pictures.values())
         leg = draw[1] % 3
         source, target = pictures[leg : leg + 2]
-        return Example(source, target, classical_flow(source, target))
+        return TeacherPair(source, target, classical_flow(source, target))
 
     def _partner(self, photo: int, random: np.random.Generator) -> int:
         """A photo in a similar pose. It may be this one, which will be framed differently."""
         turns = np.abs((self.azimuths - self.azimuths[photo] + 180) % 360 - 180)
         return int(random.choice(np.flatnonzero(turns <= self.max_turn)))
 
-    def _motion(self, shot: _Shot) -> np.ndarray:
+    def _motion(self, shot: _Augmentation) -> np.ndarray:
         """Zoom, squeeze and tilt about the object, and bring it somewhere near the middle."""
         random = np.random.default_rng(shot)
         centre, size = self.boxes[shot.photo]
@@ -111,21 +115,21 @@ class Quartets:
         motion = motion @ affine(1, -centre)
         return MIRROR @ motion if shot.mirrored else motion
 
-    def _camera(self, shot: _Shot) -> np.ndarray:
+    def _camera(self, shot: _Augmentation) -> np.ndarray:
         return self._motion(shot) @ self.poses[shot.photo].camera
 
-    def _develop(self, shot: _Shot, model: int | None) -> np.ndarray:
+    def _augmented(self, shot: _Augmentation, model: int | None) -> np.ndarray:
         """The shot of the photo or, given a model, the rendering that stands for it."""
         random = np.random.default_rng([*shot, 1 if model is None else 2 + model])
         if model is not None:
             view = render(self.meshes[model], self._camera(shot), self.size)
             picture = appearance.paint(view, self.scenes, random)
-            return appearance.developed(picture, random)
-        picture = appearance.moved(self.pixels[shot.photo], self._motion(shot), self.size)
+            return appearance.jitter_colours(picture, random)
+        picture = appearance.warp_affine(self.pixels[shot.photo], self._motion(shot), self.size)
         if random.random() < self.cut_out:
             mesh = self.meshes[self.poses[shot.photo].model_scores.argmax()]
             generous = self._camera(shot) * [*[random.uniform(1.05, 1.4)] * 3, 1]
-            opacity = appearance.softened(render(mesh, generous, CUT_OUT_SIZE).mask, self.size)
+            opacity = appearance.feathered(render(mesh, generous, CUT_OUT_SIZE).mask, self.size)
             background = appearance.clutter(self.scenes, self.size, random)
             picture += (1 - opacity) * (background - picture)
-        return appearance.developed(picture, random)
+        return appearance.jitter_colours(picture, random)

@@ -13,7 +13,7 @@ DEPTH_TOLERANCE = 1e-4  # of the distance to the object
 
 
 @dataclass
-class View:
+class Rendering:
     """What each pixel's centre sees of a mesh."""
 
     mesh: Mesh
@@ -33,12 +33,12 @@ class View:
         return projected @ np.linalg.inv(self.camera[:, :3]).T
 
 
-def render(mesh: Mesh, camera: np.ndarray, size: int) -> View:
+def render(mesh: Mesh, camera: np.ndarray, size: int) -> Rendering:
     faces, depth = _look(mesh, camera, _centres(size), size)
-    return View(mesh, camera, faces.reshape(size, size), depth.reshape(size, size))
+    return Rendering(mesh, camera, faces.reshape(size, size), depth.reshape(size, size))
 
 
-def true_flow(source: View, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def true_flow(source: Rendering, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The flow [2, size, size] in pixels to the camera `target`, and which pixels it can see."""
     size, mask = len(source.faces), source.mask
     places, depths = project(target, source.points())

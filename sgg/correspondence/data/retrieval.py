@@ -25,6 +25,8 @@ MAX_PHOTOS_FOR_STATISTICS = 200
 
 @dataclass
 class Pose:
+    """The viewpoint that fits a photo best, its template's score, and each mesh's score there."""
+
     camera: np.ndarray  # [3, 4] into the photo
     azimuth: float
     score: float

@@ -45,6 +45,8 @@ def pretrained(name: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
 
 
 class FrozenDinov2(nn.Module):
+    """`shape` has the SHAPE_KEYS of its config. Its weights are random until they are loaded."""
+
     def __init__(self, shape: dict[str, Any]) -> None:
         super().__init__()
         transformers = import_transformers()

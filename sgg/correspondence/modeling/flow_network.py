@@ -16,8 +16,8 @@ class FlowNetwork(nn.Module, ABC):
         """Features of uint8 pictures [n, input_size, input_size, 3], which lie on the CPU."""
 
     @abstractmethod
-    def decode(self, source: Tensor, target: Tensor, judged: int) -> tuple[Tensor, Tensor]:
-        """Flow [n, 2, SIZE, SIZE], and matchability logits [judged, 1, ...] of the first pairs."""
+    def decode(self, source: Tensor, target: Tensor, n_logits: int) -> tuple[Tensor, Tensor]:
+        """Flow [n, 2, SIZE, SIZE], and the first pairs' matchability logits [n_logits, 1, ...]."""
 
     @abstractmethod
     def metadata(self) -> dict[str, Any]:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from sgg.correspondence.data.quartets import Example, Quartet
+from sgg.correspondence.data.quartets import Quartet, TeacherPair
 from sgg.correspondence.flow import compose, follow
 from sgg.correspondence.modeling.flow_network import FlowNetwork
 
@@ -64,34 +64,37 @@ def _stacked(arrays: Iterable[np.ndarray]) -> Tensor:
 
 
 class Imitation(nn.Module):
+    """The first objective: `network` learns a classical flow, which starts it near the truth."""
+
     def __init__(self, network: FlowNetwork) -> None:
         super().__init__()
         self.network = network
 
-    def forward(self, batch: list[Example]) -> dict[str, Tensor]:
+    def forward(self, batch: list[TeacherPair]) -> dict[str, Tensor]:
         sources, targets, taught = map(_stacked, zip(*batch, strict=True))
         source, target = self.network.encode(torch.cat([sources, targets])).chunk(2)
-        flow, _ = self.network.decode(source, target, judged=1)
+        flow, _ = self.network.decode(source, target, n_logits=1)
         everywhere = torch.ones_like(flow[:, 0])
         return {"loss_imitation": distance_loss(flow, taught.to(flow.device), everywhere)}
 
 
 class CycleConsistency(nn.Module):
+    """The losses of `network` on quartets. `weights` has each of PATHS, and `matchability`."""
+
     def __init__(self, network: FlowNetwork, weights: Mapping[str, float]) -> None:
-        """`weights` has one for each of PATHS, and for `matchability`."""
         super().__init__()
         self.network, self.weights = network, weights
         self.names = [name for name in PATHS if weights[name] > 0]
-        self.judged = [("r1", "r2"), *[("s1", "s2")] * ("rendered" in self.names)]
+        self.matchability_legs = [("r1", "r2"), *[("s1", "s2")] * ("rendered" in self.names)]
         needed = [leg for name in self.names for leg in pairwise(PATHS[name])]
-        self.legs = list(dict.fromkeys([*self.judged, ("s1", "r1"), *needed]))
+        self.legs = list(dict.fromkeys([*self.matchability_legs, ("s1", "r1"), *needed]))
 
     def forward(self, batch: list[Quartet]) -> dict[str, Tensor]:
         count, roles = len(batch), list(batch[0].pictures)
         encoded = self.network.encode(_stacked(one.pictures[r] for r in roles for one in batch))
         features = dict(zip(roles, encoded.split(count), strict=True))
         sources, targets = (torch.cat([features[leg[end]] for leg in self.legs]) for end in (0, 1))
-        flow, logits = self.network.decode(sources, targets, count * len(self.judged))
+        flow, logits = self.network.decode(sources, targets, count * len(self.matchability_legs))
         flows = dict(zip(self.legs, flow.split(count), strict=True))
         truth, matchable, foreground = (
             _stacked(field).to(flow) for field in zip(*(one[1:] for one in batch), strict=True)
@@ -99,8 +102,8 @@ class CycleConsistency(nn.Module):
         losses = flow_losses(self.names, flows, truth, matchable, foreground)
         # Matchabilities multiply along the cycle, and those of the outer legs are fixed at 1.
         composed = follow(flows["s1", "r1"].detach(), logits[:count])
-        judgements = torch.cat([composed, logits[count:]]).view(-1, *matchable.shape)
+        predicted = torch.cat([composed, logits[count:]]).view(-1, *matchable.shape)
         losses["matchability"] = F.binary_cross_entropy_with_logits(
-            judgements, matchable.expand_as(judgements)
+            predicted, matchable.expand_as(predicted)
         )
         return {f"loss_{name}": self.weights[name] * loss for name, loss in losses.items()}

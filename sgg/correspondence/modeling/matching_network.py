@@ -31,6 +31,11 @@ class MatchingNetwork(FlowNetwork):
     """Match patches softly, fit an affine map, match again near it, and refine.
 
     The fit tells a front wheel from a rear one, which look alike to the encoder.
+
+    Args:
+        width: the channels of the learned descriptor and of the refining layers.
+        input_size: the pictures' side, a multiple of the encoder's patch size.
+        shape: the config of the `FrozenDinov2` encoder.
     """
 
     def __init__(self, width: int, input_size: int, shape: dict[str, Any]) -> None:
@@ -52,11 +57,11 @@ class MatchingNetwork(FlowNetwork):
         foreground, learned = self.describe(frozen).float().split([1, self.width], dim=1)
         return torch.cat([foreground, F.normalize(learned), F.normalize(frozen)], dim=1)
 
-    def decode(self, source: Tensor, target: Tensor, judged: int) -> tuple[Tensor, Tensor]:
+    def decode(self, source: Tensor, target: Tensor, n_logits: int) -> tuple[Tensor, Tensor]:
         with torch.autocast(source.device.type, enabled=False):  # places need float32
             flow, evidence = self._match(source, target)
         correction, logits = self.refine(evidence).float().split([2, 1], dim=1)
-        fields = (flow + correction / 4) * SIZE / 2, (4 * logits + source[:, :1])[:judged]
+        fields = ((flow + correction / 4) * SIZE / 2, (4 * logits + source[:, :1])[:n_logits])
         flow, logits = (F.interpolate(field, SIZE, mode="bilinear") for field in fields)
         return flow, logits
 

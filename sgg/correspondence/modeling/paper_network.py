@@ -43,6 +43,8 @@ def _decoder(width: int, outputs: int) -> nn.Sequential:
 
 
 class PaperNetwork(FlowNetwork):
+    """`width` channels start the flow's decoder, and half as many that of matchability."""
+
     input_size = SIZE
 
     def __init__(self, width: int) -> None:
@@ -57,9 +59,9 @@ class PaperNetwork(FlowNetwork):
         pixels = pictures.to(next(self.parameters()).device).permute(0, 3, 1, 2)
         return self.encoder(pixels / 64 - 2)  # [n, 256, 8, 8]
 
-    def decode(self, source: Tensor, target: Tensor, judged: int) -> tuple[Tensor, Tensor]:
+    def decode(self, source: Tensor, target: Tensor, n_logits: int) -> tuple[Tensor, Tensor]:
         both = torch.cat([source, target], dim=1)
-        return FLOW_UNIT * self.flow(both).float(), self.matchability(both[:judged]).float()
+        return FLOW_UNIT * self.flow(both).float(), self.matchability(both[:n_logits]).float()
 
     def metadata(self) -> dict[str, Any]:
         return {"width": self.width}

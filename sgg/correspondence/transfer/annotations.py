@@ -55,7 +55,7 @@ class Points:
 
 @dataclass
 class Mask:
-    """A picture of labels, of which 0 is the background."""
+    """An `image` of labels, of the photo's size, in which 0 is the background."""
 
     noun = "mask label"
     image: Image.Image

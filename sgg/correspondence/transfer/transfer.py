@@ -33,7 +33,7 @@ Photo = StrPath | Image.Image | np.ndarray | Encoded
 
 
 class Transfer:
-    """Photos are paths, PIL images, RGB arrays, or results of `encode`."""
+    """Applies a trained `network` to photos: paths, PIL images, RGB arrays or `encode` results."""
 
     def __init__(self, network: FlowNetwork) -> None:
         self.network = network.eval()
@@ -56,7 +56,7 @@ class Transfer:
     @torch.no_grad()
     def warp(self, source: Photo, target: Photo) -> Warp:
         first, second = self.encode(source), self.encode(target)
-        flows, logits = self.network.decode(first.features, second.features, judged=1)
+        flows, logits = self.network.decode(first.features, second.features, n_logits=1)
         flow, matchability = flows[0].cpu().numpy(), logits[0, 0].sigmoid().cpu().numpy()
         to_mirror_image = SIZE - 1 - 2 * np.arange(SIZE)
         if second.mirrored:
