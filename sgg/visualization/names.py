@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from sgg.core import SceneGraph
 from sgg.core.errors import printable
 
-ADDRESS = re.compile(r"([a-z][a-z0-9+.-]+:)+//[^/?#]*(?P<path>[^?#]*)|data:\w+/.*", re.IGNORECASE)
+ADDRESS = re.compile(r"\w\w://[^/?#]*(?P<path>[^?#]*)|data:\w+/.*", re.IGNORECASE)
 PARAMETERS = re.compile(r"[?#;&][\w.-]+=.*", re.DOTALL)
 # A path from a root, a drive, a variable or a login, or one that passes a parent or home folder.
 LOCATED = re.compile(r"^(/|~|\$|[a-z]:/|[^/]*[@%][^/]*/)|(^|/)(\.\.|home|users)/", re.IGNORECASE)
