@@ -26,9 +26,11 @@ def parse(arguments: list[str]) -> Namespace:
 def run(options: Namespace) -> None:
     from sgg.core.errors import counted
     from sgg.formats import read_graphs, write_graphs
+    from sgg.formats.sources import require_not_to_shadow
     from sgg.matching import align
 
     refuse_to_overwrite(options.out, options.source)
+    require_not_to_shadow(options.out, options.source)
     graphs = read_graphs(options.source, options.split)
     graphs.require_graphs()
     aligned = align(graphs, options.window)

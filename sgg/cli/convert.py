@@ -5,6 +5,8 @@ from pathlib import Path
 
 from sgg.cli.arguments import Parser, add_source, positive, refuse_to_overwrite
 
+FORMAT_OF_SUFFIX = {".jsonl": "jsonl", ".json": "coco", ".h5": "vg150"}
+
 
 def parse(arguments: list[str]) -> Namespace:
     parser = Parser("convert", __doc__)
@@ -22,36 +24,32 @@ def parse(arguments: list[str]) -> Namespace:
     )
     parser.add_argument("--top-predicates", type=positive, metavar="N", help="and predicates")
     options = parser.parse_args(arguments)
-    if options.out.suffix.lower() not in (".jsonl", ".json", ".h5"):
+    if options.out.suffix.lower() not in FORMAT_OF_SUFFIX:
         parser.error(f"--out {options.out}: the name must end in .jsonl, .json or .h5")
     return options
 
 
 def run(options: Namespace) -> None:
-    from sgg.core.errors import counted
-    from sgg.formats import read_graphs, write_graphs
-    from sgg.formats.sources import parse_source
+    from sgg.core.errors import counted, printable
+    from sgg.formats import FORMATS, read_graphs
+    from sgg.formats.sources import parse_source, require_not_to_shadow
     from sgg.formats.splits import split_named
 
     refuse_to_overwrite(options.out, options.source)
+    require_not_to_shadow(options.out, options.source)
     graphs = read_graphs(options.source, options.split)
     graphs.require_graphs()
     if options.confident:
         graphs = graphs.confident()
     if options.top_objects or options.top_predicates:
         graphs = graphs.commonest(options.top_objects, options.top_predicates)
-    if options.out.suffix.lower() == ".h5":
-        from sgg.formats.vg150_writer import write_vg150
-
-        path, split = parse_source(options.source, options.split)
-        write_vg150(options.out, graphs, split or split_named(path.name))
-    elif options.out.suffix.lower() == ".json":
-        from sgg.formats.coco_writer import write_coco
-
-        write_coco(options.out, graphs)
-    else:
-        write_graphs(options.out, graphs)
+    path, split = parse_source(options.source, options.split)
+    write = FORMATS[FORMAT_OF_SUFFIX[options.out.suffix.lower()]].write
+    assert write is not None
+    losses = write(options.out, graphs, split or split_named(path.name))
     print(f"{options.out}: {graphs.census()}")
     if graphs.dropped:
         unresolved = counted(len(graphs.dropped), "unresolved annotation")
-        print(f"Left out: {unresolved} (`sgg check` lists them)")
+        losses.append(f"{unresolved}, which `sgg check` lists")
+    if losses:
+        print(printable(f"Left out: {'; '.join(losses)}"))

@@ -2,15 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import overload
+from typing import Any, overload
 
 import msgspec
 import numpy as np
 
 from sgg.core.errors import InputError, counted
 from sgg.core.graph import NO_SCORE, Extras, SceneGraph, locate, split_row
+from sgg.core.misplaced_keys import without_scores
 from sgg.core.ragged import kept_starts, owners, ranges, starts_of
 from sgg.core.vocabulary import Vocabulary, lookup
 
@@ -93,6 +94,7 @@ class GraphSet(Sequence[SceneGraph]):
     source: str = "graphs"  # what messages call this set
     lines: np.ndarray | None = None  # [graphs] line numbers, for formats that have them
     dropped: tuple[str, ...] = ()  # what the reader had to leave out, each with its place
+    header: dict[str, Any] = field(default_factory=dict)  # of the whole set, as COCO's `licenses`
 
     @classmethod
     def of(cls, graphs: Iterable[SceneGraph], source: str = "graphs") -> "GraphSet":
@@ -276,13 +278,16 @@ class GraphSet(Sequence[SceneGraph]):
 
     def confident(self) -> "GraphSet":
         """What `SceneGraph.confident` shows of each graph, without scores: a draft of the truth."""
-        shown = GraphSet.of((graph.confident() for graph in self), self.source)
+        parts = (graph.confident() for graph in self)
+        drafts = (replace(part, extras=without_scores(part.extras)) for part in parts)
+        shown = GraphSet.of(drafts, self.source)
         return replace(
             shown,
             scores=np.full(len(shown.scores), NO_SCORE),
             relation_scores=np.full(len(shown.relations), NO_SCORE),
             lines=self.lines,
             dropped=self.dropped,
+            header=self.header,
         )
 
     def commonest(self, classes: int | None = None, predicates: int | None = None) -> "GraphSet":

@@ -1,14 +1,15 @@
 """COCO with relations, as SGG-Benchmark has it: plus `rel_categories` and `rel_annotations`."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from sgg.core import Extras, GraphSet, InputError, Vocabulary
-from sgg.formats.json_text import Document, convert, decode
-from sgg.formats.photos import Photos
+from sgg.core.misplaced_keys import refuse_misplaced
+from sgg.formats.json_text import convert, decode
 from sgg.formats.records import (
     Box,
     GraphRecord,
@@ -18,11 +19,18 @@ from sgg.formats.records import (
     Record,
     RelationRecord,
     from_xywh,
+    is_background,
     name_of,
     pack_records,
+    require_nothing_misplaced,
 )
+from sgg.formats.reltr import REL_FILE, RelFile
+from sgg.formats.source_file import SourceFile
 
 Id = int | str
+COCO_ID = "coco_id"  # the key that keeps an image's, an object's or a relation's id
+OWN_INFO = {"ids": "numbered by sgg convert"}  # such ids mean nothing, so they are not kept
+_ENTRIES = ("images", "annotations", "rel_annotations")
 
 
 class _Category(msgspec.Struct):
@@ -59,20 +67,12 @@ class _Relation(msgspec.Struct):
     object_id: Id
     predicate_id: Id
     score: float | None = None
-    id: Any = None
+    id: Id | None = None
     image_id: Any = None
-
-
-def recognises(document: Document) -> bool:
-    return {"images", "annotations", "categories"} <= document.fields.keys()
 
 
 def _names(categories: list[_Category | str]) -> dict[str, str]:
     """Id 0 is a real class unless it is named background. Bare names count from 1."""
-
-    def is_background(name: str) -> bool:
-        return name.strip("_ ").lower() == "background"
-
     first = (
         0 if categories and isinstance(categories[0], str) and is_background(categories[0]) else 1
     )
@@ -90,11 +90,25 @@ def _entry(piece: msgspec.Raw, kind: Any, place: str) -> tuple[Any, dict[str, An
     return convert(content, kind, place), others
 
 
+def box_area(bbox: Sequence[float]) -> float:
+    return round(bbox[2] * bbox[3], 4)
+
+
+def mask_of(segmentation: Any, size: tuple[int, int], place: str) -> dict[str, Any] | None:
+    if not segmentation or isinstance(segmentation, dict):
+        return segmentation or None
+    from sgg.core.masks import encode_polygons
+
+    if not 0 < size[0] * size[1] < 2**31:
+        raise InputError(f"{place}: polygons need the image's true `width` and `height`")
+    return encode_polygons(convert(segmentation, list[list[float]], place), *size)
+
+
 class _Reader:
-    def __init__(self, document: Document) -> None:
-        self.document, self.photos = document, Photos(document.path.parent, "")
-        self.classes = _names(document.field("categories", list[_Category | str]))
-        self.predicates = _names(document.field("rel_categories", list[_Category | str], []))
+    def __init__(self, file: SourceFile) -> None:
+        self.file, self.photos = file, file.photos("")
+        self.classes = _names(file.field("categories", list[_Category | str]))
+        self.predicates = _names(file.field("rel_categories", list[_Category | str], []))
         self.dropped: list[str] = []
         self.annotations: dict[str, list[msgspec.Raw]] = defaultdict(list)
         self.relations: dict[str, list[msgspec.Raw]] = defaultdict(list)
@@ -107,17 +121,30 @@ class _Reader:
                 image_of.get(str(owner.subject_id)) if owner.image_id is None else owner.image_id
             )
             self.relations[str(image)].append(piece)
+        header = {key: file.field(key, Any) for key in file.fields if key not in _ENTRIES}
+        self.keeps_ids = header.get("info") != OWN_INFO
+        self.header = {key: value for key, value in header.items() if value and self.keeps_ids}
+        self.rel_file = None
+        if "rel_annotations" not in file.fields and file.path.with_name(REL_FILE).exists():
+            image_ids = {str(image.id) for image in file.field("images", list[_Owner])}
+            self.rel_file = RelFile(file.path, image_ids)
+            self.predicates, self.dropped = self.rel_file.predicates, self.rel_file.dropped
+        elif not self.relations:
+            refuse_misplaced(header, "relations", "`rel_annotations`", file.path)
+
+    def _id(self, number: Id | None) -> dict[str, Any]:
+        return {COCO_ID: number} if self.keeps_ids and number is not None else {}
 
     def _owned(self, key: str) -> Iterator[tuple[_Owner, msgspec.Raw]]:
         return zip(
-            self.document.field(key, list[_Owner], []),
-            self.document.field(key, list[msgspec.Raw], []),
+            self.file.field(key, list[_Owner], []),
+            self.file.field(key, list[msgspec.Raw], []),
             strict=True,
         )
 
     def records(self) -> Iterator[Record]:
-        path, seen = self.document.path, set()
-        for number, piece in enumerate(self.document.field("images", list[msgspec.Raw]), 1):
+        path, seen = self.file.path, set()
+        for number, piece in enumerate(self.file.field("images", list[msgspec.Raw]), 1):
             image, others = _entry(piece, _Image, f"{path}, `images` entry {number}")
             key, place = str(image.id), f"{path}, image {image.id}"
             if key in seen:
@@ -125,9 +152,13 @@ class _Reader:
             seen.add(key)
             photo = image.file_name and self.photos.locate(image.file_name)
             name = image.graph_id or image.file_name or key
-            record, extras = GraphRecord(name, photo, image.width, image.height), Extras(others)
+            record = GraphRecord(name, photo, image.width, image.height)
+            extras = Extras(others | self._id(image.id))
             rows = self._add_objects(record, extras, self.annotations.pop(key, []), place)
             self._add_relations(record, extras, self.relations.pop(key, []), rows, place)
+            if self.rel_file:
+                self.rel_file.add_relations(record, key)
+            require_nothing_misplaced(record, extras, place, "rel_annotations")
             yield record, extras
         for key, pieces in (*self.annotations.items(), *self.relations.items()):
             self.dropped += [f"{path}: an entry belongs to image {key}, which is absent"] * len(
@@ -146,21 +177,16 @@ class _Reader:
             record.objects.append(ObjectRecord(label, from_xywh(*item.bbox), item.score))
             if not others.get("iscrowd", True):
                 del others["iscrowd"]
-            if mask := self._mask(item.segmentation, record, place):
+            size = int(record.width or 0), int(record.height or 0)
+            if mask := mask_of(item.segmentation, size, place):
                 others["mask"] = mask
-            if others:
+            if mask and isinstance(item.segmentation, list):
+                others["segmentation"] = item.segmentation
+            if item.area not in (None, box_area(item.bbox)):
+                others["area"] = item.area
+            if others := others | self._id(item.id):
                 extras.objects[row] = others
         return rows
-
-    def _mask(self, segmentation: Any, record: GraphRecord, place: str) -> dict[str, Any] | None:
-        if not segmentation or isinstance(segmentation, dict):
-            return segmentation or None
-        from sgg.core.masks import encode_polygons
-
-        width, height = int(record.width or 0), int(record.height or 0)
-        if not 0 < width * height < 2**31:
-            raise InputError(f"{place}: polygons need the image's true `width` and `height`")
-        return encode_polygons(segmentation, width, height)
 
     def _add_relations(
         self,
@@ -178,7 +204,7 @@ class _Reader:
                     f"{place}: a relation names annotation {absent[0]}, which is absent"
                 )
                 continue
-            if others:
+            if others := others | self._id(item.id):
                 extras.relations[len(record.relations)] = others
             predicate = name_of(self.predicates, str(item.predicate_id), "predicate", place)
             record.relations.append(
@@ -186,7 +212,8 @@ class _Reader:
             )
 
 
-def read(document: Document, split: str | None) -> GraphSet:
-    reader = _Reader(document)
+def read(file: SourceFile) -> GraphSet:
+    reader = _Reader(file)
     names = (tuple(dict.fromkeys(part.values())) for part in (reader.classes, reader.predicates))
-    return pack_records(reader.records(), document.path, Vocabulary(*names), reader.dropped)
+    graphs = pack_records(reader.records(), file.path, Vocabulary(*names), reader.dropped)
+    return replace(graphs, header=reader.header)

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from sgg.core import GraphSet
-from sgg.formats.json_text import Document, decode, keys_of
-from sgg.formats.photos import Photos
+from sgg.formats.json_text import decode, fields_of
 from sgg.formats.records import (
     GraphRecord,
     Length,
@@ -18,6 +17,7 @@ from sgg.formats.records import (
     from_xywh,
     pack_records,
 )
+from sgg.formats.source_file import SourceFile
 
 
 class _Relation(msgspec.Struct):
@@ -43,17 +43,17 @@ class _Image(msgspec.Struct):
     weather: str | None = None
 
 
-def recognises(document: Document) -> bool:
-    first = next(iter(document.fields.values()), b"")
-    return {"objects", "width"} <= keys_of(first)
+def recognises(file: SourceFile) -> bool:
+    first = next(iter(file.fields.values()), b"")
+    return {"objects", "width"} <= fields_of(first).keys()
 
 
-def read(document: Document, split: str | None) -> GraphSet:
-    photos, dropped = Photos(document.path.parent), []
+def read(file: SourceFile) -> GraphSet:
+    photos, dropped = file.photos(), []
 
     def records() -> Iterator[Record]:
-        for key, piece in document.fields.items():
-            place = f"{document.path}, image {key!r}"
+        for key, piece in file.fields.items():
+            place = f"{file.path}, image {key!r}"
             image: _Image = decode(piece, _Image, place)
             rows = {name: row for row, name in enumerate(image.objects)}
             record = GraphRecord(key, photos.locate(f"{key}.jpg"), image.width, image.height)
@@ -73,4 +73,4 @@ def read(document: Document, split: str | None) -> GraphSet:
             extras.graph = {name: value for name, value in scene.items() if value}
             yield record, extras
 
-    return pack_records(records(), document.path, dropped=dropped)
+    return pack_records(records(), file.path, dropped=dropped)

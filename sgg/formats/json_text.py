@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -63,30 +62,9 @@ def read_json(path: Path, kind: Any) -> Any:
         return msgspec.json.decode(text, type=kind, strict=False)
 
 
-@dataclass
-class Document:
-    """A JSON file cut into its top-level pieces, which stay undecoded to keep memory small."""
-
-    path: Path
-    fields: dict[str, msgspec.Raw]  # of an object
-    entries: list[msgspec.Raw]  # of an array
-
-    @classmethod
-    def read(cls, path: Path) -> "Document":
-        top = read_json(path, dict[str, msgspec.Raw] | list[msgspec.Raw])
-        return cls(path, top, []) if isinstance(top, dict) else cls(path, {}, top)
-
-    def field(self, key: str, kind: Any, default: Any = None) -> Any:
-        if key in self.fields:
-            return decode(self.fields[key], kind, f"{self.path}, `{key}`")
-        if default is None:
-            raise InputError(f"{self.path}: `{key}` is missing")
-        return default
-
-
-def keys_of(piece: msgspec.Raw | bytes) -> set[str]:
-    """An object's keys; none for anything else."""
+def fields_of(piece: msgspec.Raw | bytes) -> dict[str, msgspec.Raw]:
+    """An object's values by key, undecoded; none for anything else."""
     try:
-        return set(msgspec.json.decode(piece, type=dict[str, msgspec.Raw]))
+        return msgspec.json.decode(piece, type=dict[str, msgspec.Raw])
     except (ValueError, msgspec.DecodeError, RecursionError):
-        return set()
+        return {}

@@ -14,10 +14,23 @@ from sgg.core.files import StrPath, atomic_file, reading
 from sgg.core.graph import NO_SCORE
 from sgg.core.graph_set import each_graph
 from sgg.formats.json_text import decoding
-from sgg.formats.records import GraphRecord, ObjectRecord, Record, RelationRecord, pack_records
+from sgg.formats.losses import header_losses
+from sgg.formats.records import GraphRecord, Record, pack_records, plain_record
+from sgg.formats.source_file import SourceFile
 
 MAX_LINE_LENGTH = 128 * 2**20
 _decode_plain = msgspec.json.Decoder(GraphRecord, strict=False).decode
+
+
+def recognises(file: SourceFile) -> bool:
+    keys = {key.lower() for key in file.keys}
+    is_graph = bool(keys & {"id", "image", "objects"}) and not keys & {"annotations", "data"}
+    named_so = file.path.suffix.lower() in (".jsonl", ".ndjson")
+    return named_so or (file.is_lines and (is_graph or not keys))
+
+
+def read(file: SourceFile) -> GraphSet:
+    return read_jsonl(file.path)
 
 
 def read_jsonl(path: Path) -> GraphSet:
@@ -41,33 +54,8 @@ def read_jsonl(path: Path) -> GraphSet:
 
 def _decode_with_extras(line: str, place: str) -> tuple[GraphRecord, Extras]:
     """The slower way, for a line that has further keys or a fault."""
-
-    def pop_unknown(entry: Any, kind: type[msgspec.Struct]) -> dict[str, Any]:
-        if not isinstance(entry, dict):
-            return {}  # reported, with its position, by the conversion below
-        fields = kind.__struct_fields__
-        unknown = {key: entry.pop(key) for key in list(entry) if key not in fields}
-        for key in unknown:
-            if (meant := key.strip().lower()) in fields and meant not in entry:
-                raise InputError(f"{place}: the key {key!r} must be written {meant!r}")
-        return unknown
-
-    def pop_by_row(key: str, kind: type[msgspec.Struct]) -> dict[int, dict[str, Any]]:
-        entries = content[key] if isinstance(content.get(key), list) else []
-        return {
-            row: keys for row, entry in enumerate(entries) if (keys := pop_unknown(entry, kind))
-        }
-
     with decoding(place, line.encode()):
-        content = msgspec.json.decode(line, type=dict[str, Any])
-        extras = Extras(
-            pop_unknown(content, GraphRecord),
-            pop_by_row("objects", ObjectRecord),
-            pop_by_row("relations", RelationRecord),
-        )
-        if not content:
-            raise InputError(f"{place}: not a scene graph: it has no `id`, `image` or `objects`")
-        return msgspec.convert(content, GraphRecord, strict=False), extras
+        return plain_record(msgspec.json.decode(line, type=dict[str, Any]), place)
 
 
 def encode_graph(graph: SceneGraph, folder: Path) -> bytes:
@@ -117,3 +105,8 @@ def write_graphs(path: StrPath, graphs: Iterable[SceneGraph]) -> None:
     with graph_writer(path) as write:
         for graph in each_graph(graphs, path):
             write(graph)
+
+
+def write(path: Path, graphs: GraphSet, _split: str | None) -> list[str]:
+    write_graphs(path, graphs)
+    return header_losses(graphs)

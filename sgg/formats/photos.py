@@ -3,7 +3,6 @@
 import os
 from pathlib import Path, PureWindowsPath
 
-from sgg.core import SceneGraph
 from sgg.core.photo_headers import header_size
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".gif", ".bmp", ".tif", ".tiff")
@@ -35,8 +34,8 @@ class Photos:
         written = PureWindowsPath(name)
         return f"images/{written.name}" if written.anchor or len(written.parts) == 1 else name
 
-    def size(self, image: str) -> tuple[int, int] | None:
-        return header_size(os.path.join(self.folder, image))
+    def size(self, image: str, upright: bool = True) -> tuple[int, int] | None:
+        return header_size(os.path.join(self.folder, image), upright)
 
     def _listing(self, parent: str) -> dict[str, str]:
         if parent not in self._listings:
@@ -50,10 +49,3 @@ class Photos:
                             path = listing.setdefault(name, prefix + name)
                             listing.setdefault(stem.casefold(), path)
         return self._listings[parent]
-
-
-def known_size(graph: SceneGraph) -> tuple[int, int]:
-    """For formats that need a size: the graph's, else its photo's, else its boxes' extent."""
-    if graph.width and graph.height:
-        return graph.width, graph.height
-    return (header_size(graph.photo_path) if graph.photo_path else None) or graph.extent()

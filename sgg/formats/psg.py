@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from sgg.core import Extras, GraphSet, InputError, Vocabulary
-from sgg.formats.json_text import Document, decode
-from sgg.formats.photos import Photos
+from sgg.formats.json_text import decode
 from sgg.formats.records import (
     Box,
     GraphRecord,
@@ -19,6 +18,7 @@ from sgg.formats.records import (
     name_of,
     pack_records,
 )
+from sgg.formats.source_file import SourceFile
 
 
 class _Annotation(msgspec.Struct):
@@ -42,27 +42,21 @@ class _Image(msgspec.Struct):
     pan_seg_file_name: str | None = None
 
 
-def recognises(document: Document) -> bool:
-    return {"data", "predicate_classes"} <= document.fields.keys()
-
-
-def read(document: Document, split: str | None) -> GraphSet:
-    if split == "val":
-        raise InputError(f"{document.path}: PSG has a train and a test split, but no val")
-    names = document.field("thing_classes", list[Name]) + document.field(
-        "stuff_classes", list[Name], []
-    )
-    vocabulary = Vocabulary(tuple(names), tuple(document.field("predicate_classes", list[Name])))
+def read(file: SourceFile) -> GraphSet:
+    if (split := file.split) == "val":
+        raise InputError(f"{file.path}: PSG has a train and a test split, but no val")
+    names = file.field("thing_classes", list[Name]) + file.field("stuff_classes", list[Name], [])
+    vocabulary = Vocabulary(tuple(names), tuple(file.field("predicate_classes", list[Name])))
     classes, predicates = (
         dict(enumerate(vocabulary.objects)),
         dict(enumerate(vocabulary.predicates)),
     )
-    test_ids = set(map(str, document.field("test_image_ids", list[int | str], [])))
-    photos = Photos(document.path.parent, "coco", "../coco")
+    test_ids = set(map(str, file.field("test_image_ids", list[int | str], [])))
+    photos = file.photos("coco", "../coco")
 
     def records() -> Iterator[Record]:
-        for number, piece in enumerate(document.field("data", list[msgspec.Raw]), 1):
-            place = f"{document.path}, `data` entry {number}"
+        for number, piece in enumerate(file.field("data", list[msgspec.Raw]), 1):
+            place = f"{file.path}, `data` entry {number}"
             image: _Image = decode(piece, _Image, place)
             own_split = "test" if str(image.image_id) in test_ids else "train"
             if split not in (None, own_split):
@@ -93,4 +87,4 @@ def read(document: Document, split: str | None) -> GraphSet:
             ]
             yield record, extras
 
-    return pack_records(records(), document.path, vocabulary)
+    return pack_records(records(), file.path, vocabulary)

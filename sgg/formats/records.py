@@ -13,7 +13,9 @@ import numpy as np
 from sgg.core import Extras, GraphSet, InputError, Vocabulary
 from sgg.core.graph import NO_SCORE
 from sgg.core.graph_set import PackedExtras, text_column
+from sgg.core.misplaced_keys import refuse_misplaced
 from sgg.core.ragged import starts_of
+from sgg.formats.json_text import convert
 
 Name = Annotated[str, msgspec.Meta(min_length=1)]
 Index = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
@@ -44,6 +46,56 @@ class GraphRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 Record = tuple[GraphRecord, Extras | None]
+
+
+def plain_record(line: Any, place: str) -> tuple[GraphRecord, Extras]:
+    """A decoded line of the scene-graph file as a record and its further keys."""
+
+    def pop_unknown(entry: Any, kind: type[msgspec.Struct]) -> dict[str, Any]:
+        if not isinstance(entry, dict):
+            return {}  # reported, with its position, by the conversion below
+        fields = kind.__struct_fields__
+        unknown = {key: entry.pop(key) for key in list(entry) if key not in fields}
+        for key in unknown:
+            if (meant := key.strip().lower()) in fields and meant not in entry:
+                raise InputError(f"{place}: the key {key!r} must be written {meant!r}")
+        return unknown
+
+    def pop_by_row(key: str, kind: type[msgspec.Struct]) -> dict[int, dict[str, Any]]:
+        entries = line[key] if isinstance(line.get(key), list) else []
+        return {
+            row: keys for row, entry in enumerate(entries) if (keys := pop_unknown(entry, kind))
+        }
+
+    extras = Extras(
+        pop_unknown(line, GraphRecord),
+        pop_by_row("objects", ObjectRecord),
+        pop_by_row("relations", RelationRecord),
+    )
+    if not line:
+        raise InputError(f"{place}: not a scene graph: it has no `id`, `image` or `objects`")
+    record: GraphRecord = convert(line, GraphRecord, place)
+    require_nothing_misplaced(record, extras, place)
+    return record, extras
+
+
+def require_nothing_misplaced(
+    record: GraphRecord, extras: Extras, place: str, relations_key: str = "relations"
+) -> None:
+    if not record.objects:
+        refuse_misplaced(extras.graph, "objects", "`objects`", place)
+    if not record.relations:
+        for others in extras.graph, *extras.objects.values():
+            refuse_misplaced(others, "relations", f"`{relations_key}`", place)
+    elif record.relations[0].score is None:
+        refuse_misplaced(extras.graph, "scores", "each entry's `score`", place)
+    for noun, entries, by_row in (
+        ("object", record.objects, extras.objects),
+        ("relation", record.relations, extras.relations),
+    ):
+        for row, others in by_row.items():
+            if entries[row].score is None:
+                refuse_misplaced(others, f"{noun} score", "`score`", f"{place}, {noun} {row}")
 
 
 def pack_records(
@@ -112,3 +164,7 @@ def name_of(names: Mapping[Any, str], number: object, noun: str, place: object) 
 def attribute_extras(attributes: Iterable[list[str] | None]) -> Extras:
     """Each object's attribute names as extras."""
     return Extras(objects={row: {"attributes": own} for row, own in enumerate(attributes) if own})
+
+
+def is_background(name: str) -> bool:
+    return name.strip("_ ").lower() == "background"

@@ -1,6 +1,7 @@
 """Telling a data set's splits apart, by file name or by each graph's `split` key."""
 
 import re
+from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
@@ -49,4 +50,5 @@ def merge_splits(parts: dict[str, GraphSet], source: str) -> GraphSet:
                 yield graph
 
     dropped = tuple(message for graphs in parts.values() for message in graphs.dropped)
-    return replace(GraphSet.of(tagged(), source), dropped=dropped)
+    header = dict(ChainMap(*(graphs.header for graphs in parts.values())))
+    return replace(GraphSet.of(tagged(), source), dropped=dropped, header=header)

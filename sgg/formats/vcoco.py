@@ -6,8 +6,7 @@ from typing import Any
 import msgspec
 
 from sgg.core import GraphSet, InputError, Vocabulary
-from sgg.formats.json_text import Document, decode
-from sgg.formats.photos import Photos
+from sgg.formats.json_text import decode
 from sgg.formats.records import (
     Box,
     GraphRecord,
@@ -18,6 +17,7 @@ from sgg.formats.records import (
     name_of,
     pack_records,
 )
+from sgg.formats.source_file import SourceFile
 
 FOLDERS = [f"{parent}{part}2014" for parent in ("", "mscoco2014/") for part in ("train", "val")]
 PERSON = "person"
@@ -33,19 +33,15 @@ class _Image(msgspec.Struct):
     objects: list[int]
 
 
-def recognises(document: Document) -> bool:
-    return {"annotations", "classes", "action_to_object"} <= document.fields.keys()
-
-
-def read(document: Document, split: str | None) -> GraphSet:
-    verbs = dict(enumerate(document.field("classes", list[Name])))
-    classes = dict(enumerate(document.field("objects", list[Name])))
+def read(file: SourceFile) -> GraphSet:
+    verbs = dict(enumerate(file.field("classes", list[Name])))
+    classes = dict(enumerate(file.field("objects", list[Name])))
     classes.pop(0, None)  # background
-    photos = Photos(document.path.parent, *FOLDERS)
+    photos = file.photos(*FOLDERS)
 
     def records() -> Iterator[Record]:
-        for index, piece in enumerate(document.field("annotations", list[msgspec.Raw])):
-            place = f"{document.path}, annotation {index}"
+        for index, piece in enumerate(file.field("annotations", list[msgspec.Raw])):
+            place = f"{file.path}, annotation {index}"
             image: _Image = decode(piece, _Image, place)
             columns: list[list[Any]] = [image.boxes_h, image.boxes_o, image.actions, image.objects]
             if len(set(map(len, columns))) > 1:
@@ -63,4 +59,4 @@ def read(document: Document, split: str | None) -> GraphSet:
             yield record, None
 
     names = Vocabulary(tuple(dict.fromkeys([PERSON, *classes.values()])), tuple(verbs.values()))
-    return pack_records(records(), document.path, names)
+    return pack_records(records(), file.path, names)

@@ -5,24 +5,27 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path, PureWindowsPath
 
-import h5py
 import msgspec
 import numpy as np
 
 from sgg.core import GraphSet, InputError
-from sgg.core.files import atomic_file, reading
-from sgg.core.graph import SPLITS
-from sgg.formats.photos import known_size
+from sgg.core.files import atomic_file
+from sgg.core.graph import IGNORE_EXIF, SPLITS
+from sgg.core.photo_headers import real_size
+from sgg.formats.losses import header_losses, key_losses, score_losses
 from sgg.formats.splits import split_of
-from sgg.formats.vg150 import WRITER, dictionaries_path
-from sgg.formats.vg150_boxes import to_centres
+from sgg.formats.vg150 import dictionaries_path
+from sgg.formats.vg150_arrays import WRITER, was_exported
+from sgg.formats.vg150_boxes import from_centres, to_centres
 from sgg.formats.visual_genome import IMAGE_DATA, ImageData
 
 ATTRIBUTE_COLUMNS = 10  # what other codebases expect; more are added where an object has more
 
 
-def write_vg150(path: Path, graphs: GraphSet, split: str | None) -> None:
+def write(path: Path, graphs: GraphSet, split: str | None) -> list[str]:
     """Write `path`, its dictionaries and `image_data.json`. `split` is for untagged graphs."""
+    import h5py  # slow to import
+
     listing, dictionaries = path.with_name(IMAGE_DATA), dictionaries_path(path)
     _refuse_to_replace_others(path, [listing, dictionaries])
     folder, entries, splits = path.parent.resolve(), [], []
@@ -32,12 +35,15 @@ def write_vg150(path: Path, graphs: GraphSet, split: str | None) -> None:
         stem = PureWindowsPath(graph.image or graph.id).stem
         image_id = graph.id if graph.id.isdecimal() or "#" in graph.image else stem or str(index)
         numeric = image_id.isdecimal() and str(int(image_id)) == image_id
+        size = real_size(graph)
         entries.append(
             ImageData(
                 int(image_id) if numeric else image_id,
-                *known_size(graph),
+                *size or (0, 0),
                 file_name=graph.image_from(folder),
                 graph_id=graph.id if graph.id != image_id else None,
+                ignore_exif=graph.ignores_exif,
+                box_frame=None if size else graph.extent(),
             )
         )
         splits.append(SPLITS.index(split_of(graph.extras) or split or "train"))
@@ -46,7 +52,9 @@ def write_vg150(path: Path, graphs: GraphSet, split: str | None) -> None:
                 numbers = [attribute_ids.setdefault(str(n), len(attribute_ids) + 1) for n in names]
                 attributes[graphs.object_starts[index] + row] = numbers
 
-    sizes = np.array([(entry.width, entry.height) for entry in entries], dtype=int).reshape(-1, 2)
+    sizes = np.array([e.box_frame or (e.width, e.height) for e in entries], dtype=int).reshape(
+        -1, 2
+    )
     box_sizes = sizes.repeat(graphs.object_counts, axis=0)
     table = np.zeros(
         (len(graphs.boxes), max([ATTRIBUTE_COLUMNS, *map(len, attributes.values())])), int
@@ -82,6 +90,15 @@ def write_vg150(path: Path, graphs: GraphSet, split: str | None) -> None:
             file = files.enter_context(atomic_file(target))
             file.write(content)
             file.flush()
+    moved = np.abs(from_centres(arrays["boxes_1024"], box_sizes, 1024) - graphs.boxes).max(
+        initial=0
+    )
+    return [
+        *score_losses(graphs),
+        *key_losses(graphs, kept=("split", "attributes", IGNORE_EXIF)),
+        *header_losses(graphs),
+        *[f"exact boxes (rounded and clipped, by up to {moved:.2g} pixels)"] * bool(moved > 1e-3),
+    ]
 
 
 def _dictionaries(graphs: GraphSet, attributes: list[str]) -> dict[str, object]:
@@ -102,9 +119,7 @@ def _dictionaries(graphs: GraphSet, attributes: list[str]) -> dict[str, object]:
 
 def _refuse_to_replace_others(path: Path, companions: list[Path]) -> None:
     """The user named only `path`, so its companions may be replaced only if they came with it."""
-    if path.exists():
-        with reading(path), h5py.File(path) as file:
-            if file.attrs.get("writer") == WRITER:
-                return
+    if path.exists() and was_exported(path):
+        return
     for companion in filter(Path.exists, companions):
         raise InputError(f"{companion}: exists and belongs to other data; write to another folder")

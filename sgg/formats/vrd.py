@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import msgspec
 
-from sgg.core import GraphSet, Vocabulary
-from sgg.formats.json_text import Document, decode, read_json
-from sgg.formats.photos import Photos
+from sgg.core import Extras, GraphSet, Vocabulary
+from sgg.core.graph import IGNORE_EXIF
+from sgg.formats.json_text import decode, read_json
 from sgg.formats.records import (
     Box,
     GraphRecord,
@@ -19,6 +19,7 @@ from sgg.formats.records import (
     name_of,
     pack_records,
 )
+from sgg.formats.source_file import SourceFile
 
 FOLDERS = [
     f"{parent}sg_{split}_images" for parent in ("", "sg_dataset/") for split in ("train", "test")
@@ -41,24 +42,24 @@ class _Triplet(msgspec.Struct):
     object: _End
 
 
-def recognises(document: Document) -> bool:
-    filled = (piece for piece in document.fields.values() if not re.fullmatch(rb"\[\s*]", piece))
+def recognises(file: SourceFile) -> bool:
+    filled = (piece for piece in file.fields.values() if not re.fullmatch(rb"\[\s*]", piece))
     first = next(filled, b"")
     return all(re.search(key, first) for key in (rb"^\[", b'"predicate"', b'"bbox"', b'"category"'))
 
 
-def read(document: Document, split: str | None) -> GraphSet:
-    folder = document.path.parent
+def read(file: SourceFile) -> GraphSet:
+    folder = file.path.parent
     names = [read_json(folder / name, list[Name]) for name in ("objects.json", "predicates.json")]
     classes, predicates = (dict(enumerate(part)) for part in names)
-    photos = Photos(folder, *FOLDERS)
+    photos = file.photos(*FOLDERS)
     stated: dict[str, _Size] = {}
     for path in sorted(folder.glob("*_image_metadata.json")):
         stated |= read_json(path, dict[str, _Size])
 
     def records() -> Iterator[Record]:
-        for key, piece in document.fields.items():
-            place = f"{document.path}, image {key!r}"
+        for key, piece in file.fields.items():
+            place = f"{file.path}, image {key!r}"
             image = photos.locate(key)
             record = GraphRecord(key, image)
             rows: dict[_End, int] = {}  # there are no object ids: equal class and box is one object
@@ -71,11 +72,11 @@ def read(document: Document, split: str | None) -> GraphSet:
                 top, bottom, left, right = end.bbox
                 label = name_of(classes, end.category, "class", place)
                 record.objects.append(ObjectRecord(label, (left, top, right, bottom)))
-            size = photos.size(image) or _if_plausible(stated.get(key), record)
+            size = photos.size(image, upright=False) or _if_plausible(stated.get(key), record)
             record.width, record.height = size
-            yield record, None
+            yield record, Extras({IGNORE_EXIF: True})
 
-    return pack_records(records(), document.path, Vocabulary(*map(tuple, names)))
+    return pack_records(records(), file.path, Vocabulary(*map(tuple, names)))
 
 
 def _if_plausible(size: _Size | None, record: GraphRecord) -> tuple[float, float]:

@@ -2,7 +2,7 @@ import json
 
 import numpy as np
 import pytest
-from helpers import SHARED, needs_real_data
+from helpers import SHARED, needs_real_data, succeeds
 from PIL import Image
 
 from sgg import InputError, read_graphs
@@ -220,10 +220,70 @@ def test_sgdet_annotate_agrees_with_the_robot_set_made_from_it():
 
 
 @pytest.mark.parametrize("name", ["7.jpg", "7.png", "7.webp"])
-def test_a_size_taken_from_the_photo_is_the_upright_one(tmp_path, name):
-    path = lay_out(tmp_path, SAMPLES["vrd"])
-    (tmp_path / "images/7.jpg").unlink()
+@pytest.mark.parametrize(
+    ("kind", "size"),
+    [("sgdet-annotate", (96, 128)), ("vrd", (128, 96)), ("relationships", (128, 96))],
+)
+def test_only_vrd_and_visual_genome_ignore_exif_even_once_converted(tmp_path, kind, size, name):
+    path = lay_out(tmp_path / "set", SAMPLES[kind])
+    (tmp_path / "set/images/7.jpg").unlink()
     exif = Image.Exif()
     exif[0x0112] = 6
-    Image.new("RGB", (96, 128)).save(tmp_path / "images" / name, exif=exif)
-    assert read_graphs(path).sizes.tolist() == [[128, 96]]
+    Image.new("RGB", (128, 96)).save(tmp_path / "set/images" / name, exif=exif)
+    for copy in "b.jsonl", "c.json", "d.h5":
+        (graph,) = read_graphs(path)
+        assert load_photo(graph).size == (graph.width, graph.height) == size
+        succeeds("convert", path, "--out", path := copy)
+    assert load_photo(read_graphs(path)[0]).size == size
+
+
+def test_reltr_s_ends_are_positions_and_its_stray_rows_are_counted(tmp_path):
+    plain = {key: COCO[key] for key in ("images", "categories", "annotations")}
+    rel = {
+        "train": {"3": [[1, 0, 1]]},
+        "val": {"3": [[0, 1, 2], [0, 11, 1]], "8": [[0, 1, 1]]},
+        "rel_categories": ["__background__", "near", "riding"],
+    }
+    lay_out(tmp_path, {"train.json": plain, "val.json": plain, "test.json": plain, "rel.json": rel})
+    train, val, test = (read_graphs(tmp_path, split) for split in ("train", "val", "test"))
+    assert train[0].triplets() == [("horse", "near", "man")]
+    assert (val[0].triplets(), len(val.dropped)) == ([("man", "riding", "horse")], 2)
+    assert val.vocabulary.predicates == ("near", "riding")
+    assert "has no relations for this split" in test.dropped[0]
+    with pytest.raises(InputError, match="could be `train` or `val`"):
+        read_graphs(lay_out(tmp_path, {"x.json": plain}))
+
+
+def test_an_id_given_to_different_objects_changes_no_triplet(tmp_path):
+    def end(name, box):
+        return box | {"object_id": 0, "name": name}
+
+    hat = {"x": 15, "y": 18, "w": 9, "h": 9}
+    relations = [
+        {"subject": end("man", MAN), "predicate": "riding", "object": end("horse", HORSE)},
+        {"subject": end("hat", hat), "predicate": "on", "object": end("man", MAN)},
+        {"subject_id": 0, "predicate": "near", "object_id": 0},
+    ]
+    files = {
+        "a.json": [{"image_id": 1, "relationships": relations}],
+        "image_data.json": [{"image_id": 1, "image_name": "7.jpg"}],
+    }
+    graphs = read_graphs(lay_out(tmp_path, files))
+    assert graphs[0].triplets() == [("man", "riding", "horse"), ("hat", "on", "man")]
+    assert (len(graphs.boxes), len(graphs.dropped), graphs.has_photo(0)) == (3, 1, True)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"relationships": COCO["rel_annotations"]}, "`relationships` seems to hold the relations"),
+        (
+            {"annotations": [COCO["annotations"][0] | {"conf": 0.5}]},
+            "object 0: `conf` seems to hold the object score",
+        ),
+    ],
+)
+def test_coco_with_relations_or_scores_under_another_key_is_refused(tmp_path, change, message):
+    content = {key: value for key, value in COCO.items() if key != "rel_annotations"} | change
+    with pytest.raises(InputError, match=message):
+        read_graphs(lay_out(tmp_path, {"a.json": content}))

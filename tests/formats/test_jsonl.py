@@ -98,3 +98,34 @@ def test_a_folder_is_read_whole_or_not_at_all(tmp_path):
     write_lines(tmp_path / "more.jsonl", [record("more", [])])
     with pytest.raises(InputError, match="several sets"):
         read_graphs(tmp_path)
+
+
+CAT = {"label": "cat", "box": [0, 0, 9, 9]}
+EDGE = {"subject": 0, "predicate": "on", "object": 0}
+
+
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"relationships": [EDGE]}, "relationships"),
+        ({"relations": [], "links": [EDGE]}, "links"),
+        ({"relTriplets": [[0, 0, 3]]}, "relTriplets"),
+        ({"objects": [CAT | {"relations": [{"name": "on", "object": 0}]}]}, "relations"),
+        ({"objects": [], "detections": [CAT]}, "detections"),
+        ({"objects": [CAT | {"Confidence": 0.5}]}, "Confidence"),
+        ({"relations": [EDGE | {"triplet_score": "0.5"}]}, "triplet_score"),
+        ({"relations": [EDGE], "rel_scores": [0.5]}, "rel_scores"),
+    ],
+)
+def test_what_would_vanish_under_another_key_is_refused(tmp_path, keys, named):
+    with pytest.raises(InputError, match=f"line 2.*`{named}` seems to hold"):
+        read_graphs(write_lines(tmp_path / "a.jsonl", [LINE, {"id": "b", "objects": [CAT]} | keys]))
+
+
+def test_a_user_s_own_keys_raise_no_alarm(tmp_path):
+    own = {"weight": 3, "occlusion_score": 0.2, "confidence": "high", "edge_points": [[1, 2]]}
+    lines = [
+        {"id": "a", "objects": [CAT | own], "predicates": ["on"], "config": [{"a": 1}]},
+        {"id": "b", "objects": [CAT], "relations": [EDGE | {"score": 0.1, "logit": -2}]},
+    ]
+    assert len(read_graphs(write_lines(tmp_path / "a.jsonl", lines))) == 2

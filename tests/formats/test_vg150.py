@@ -5,6 +5,7 @@ import h5py
 import numpy as np
 import pytest
 from helpers import SHARED, needs_real_data
+from PIL import Image
 from vg150_fixture import PIXEL_BOXES, SIZE, colour, write_vg150
 
 from sgg import InputError, read_graphs
@@ -90,3 +91,30 @@ def test_the_real_dictionaries_are_read(tmp_path):
     assert (len(graphs.vocabulary.objects), len(graphs.vocabulary.predicates)) == (150, 50)
     assert graphs[0].triplets()[0] == ("animal", "above", "bench")
     assert graphs[0].extras.objects[0] == {"attributes": ["white"]}
+
+
+CORNERS = np.tile([[16, 16, 48, 48], [4, 24, 128, 40], [60, 12, 64, 20]], (5, 1))
+
+
+@pytest.mark.parametrize("scale", [1, 8])
+def test_corners_in_place_of_centres_are_read_as_corners(tmp_path, scale):
+    rewrite(write_vg150(tmp_path, "jpeg"), boxes_1024=lambda _: CORNERS * scale)
+    if scale == 1:
+        with h5py.File(tmp_path / "VG-SGG.h5", "a") as file:
+            file["boxes_512"] = CORNERS
+    assert read_graphs(tmp_path, "test")[0].boxes.tolist() == CORNERS[:3].tolist()
+
+
+def test_a_corner_and_a_size_in_place_of_centres_are_refused(tmp_path):
+    boxes = np.hstack([CORNERS[:, :2], CORNERS[:, 2:] - CORNERS[:, :2]]) * 8
+    rewrite(write_vg150(tmp_path, "jpeg"), boxes_1024=lambda _: boxes)
+    with pytest.raises(InputError, match="must be centre x, centre y"):
+        read_graphs(tmp_path)
+
+
+def test_photos_are_not_rotated_by_exif(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", SIZE).save(write_vg150(tmp_path, "jpeg") / "VG_100K/5.jpg", exif=exif)
+    graph = read_graphs(tmp_path, "test")[0]
+    assert (load_photo(graph).size, graph.boxes.tolist()) == (SIZE, PIXEL_BOXES)
