@@ -3,11 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from sgg.hooks import DISPLAYS
+
 if TYPE_CHECKING:
     from sgg.core import GraphSet, InputError, SceneGraph, Vocabulary
     from sgg.evaluation import compare, evaluate
     from sgg.formats import read_graphs, register_dataset, write_graphs
-    from sgg.pipeline.predictor import Predictor
+    from sgg.inference.predictor import Predictor
 
 __all__ = [
     "GraphSet",
@@ -22,11 +24,15 @@ __all__ = [
     "write_graphs",
 ]
 
+DISPLAYS["text/html"] = lambda graph: import_module("sgg.visualization.notebook").notebook_html(
+    graph
+)
+
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that the command starts without loading NumPy.
     if name == "Predictor":
-        return import_module("sgg.pipeline.predictor").Predictor
+        return import_module("sgg.inference.predictor").Predictor
     if name in __all__:
         for package in ("core", "formats", "evaluation"):
             module = import_module(f"sgg.{package}")

@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a label
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = list(sys.argv[1:] if argv is None else argv)
+    if arguments[:1] == ["--plugin"] and set(arguments[2:3]) & {*COMMANDS}:
+        arguments.insert(0, arguments.pop(2))
     command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "experiment"
     module = import_module(f"sgg.cli.{command}")
     try:
@@ -33,8 +35,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(error)
 
     from sgg.core import InputError
+    from sgg.core.registry import load_plugin
 
     try:
+        for plugin in vars(options).pop("plugin") or ():
+            load_plugin(plugin)
         status = module.run(options)
         sys.stdout.flush()
     except BrokenPipeError:  # as in `sgg evaluate ... | head`

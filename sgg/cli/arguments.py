@@ -19,6 +19,8 @@ class Parser(argparse.ArgumentParser):
             epilog=epilog,
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
+        purpose = "run this Python file first, so that it can register parts and config keys"
+        self.add_argument("--plugin", action="append", metavar="FILE.py", help=purpose)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see `{self.prog} --help`)")

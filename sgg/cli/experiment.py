@@ -77,33 +77,37 @@ def run(options: Namespace) -> None:
     warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
+    from sgg.config import find_config
+    from sgg.config.loading import file_entries
     from sgg.core import InputError
-    from sgg.correspondence.models import ARCHITECTURE
-    from sgg.training.config import find_config, written_value
-    from sgg.training.request import RunRequest
 
-    asked = {
-        "config_file": options.config_file,
-        "overrides": dict(zip(options.overrides[::2], options.overrides[1::2], strict=True)),
-        "batch_size": options.batchsize,
-        "instances": options.instance if options.instance > 0 else None,
-        "session": options.session,
-        "resume": options.resume is not None,
-        "resume_step": None if options.resume in (None, LAST) else int(options.resume),
-        "inference": options.inference,
-        "visualize": options.visualize,
-    }
-    if written_value(find_config(options.config_file), "MODEL.META_ARCHITECTURE") == ARCHITECTURE:
-        from sgg.correspondence.run import run as run_correspondence
+    typed = dict(zip(map(str.upper, options.overrides[::2]), options.overrides[1::2], strict=True))
+    written = {key.upper(): x for key, x, _ in file_entries(find_config(options.config_file))}
+    batch_keys = ["SOLVER.IMS_PER_BATCH"]
+    if written.get("MODEL.META_ARCHITECTURE") == "CycleCorrespondence":
+        from sgg.correspondence.flow_experiment import (
+            CorrespondenceExperiment as Experiment,
+        )
 
         if options.algorithm is not None or options.use_freq_prior:
             raise InputError(f"{options.config_file}: has no relation head to choose")
-        run_correspondence(RunRequest(**asked))
-        return
+    else:
+        from sgg.engine.scene_graph_experiment import SceneGraphExperiment as Experiment  # type: ignore[assignment]
 
-    from sgg.pipeline.request import Request
-    from sgg.pipeline.run import run as run_request
-
-    run_request(
-        Request(**asked, algorithm=options.algorithm, use_freq_prior=options.use_freq_prior)
-    )
+        batch_keys += ["SOLVER.RELATIONS.IMS_PER_BATCH"]
+        batch_keys = ["TEST.IMS_PER_BATCH"] if options.inference else batch_keys
+    flags = {
+        "MODEL.RELATION.ALGORITHM": options.algorithm,
+        "MODEL.RELATION.FREQUENCY_ONLY": options.use_freq_prior,
+        **dict.fromkeys(batch_keys, options.batchsize),
+    }
+    Experiment(
+        options.config_file,
+        overrides=typed | {key: value for key, value in flags.items() if value},
+        instances=options.instance if options.instance > 0 else None,
+        session=options.session,
+        resume=options.resume is not None,
+        step=None if options.resume in (None, LAST) else int(options.resume),
+        inference=options.inference,
+        visualize=options.visualize,
+    ).run()

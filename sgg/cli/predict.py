@@ -18,8 +18,8 @@ def parse(arguments: list[str]) -> Namespace:
     add(
         "--detector",
         metavar="D",
-        help="for weights that read only boxes: a transformers model (default: "
-        "facebook/detr-resnet-50), a Detectron2 COCO config or an R-CNN checkpoint",
+        help="find the objects with a transformers model (default: the weights' own detector, or "
+        "facebook/detr-resnet-50), an R-CNN checkpoint, or Detectron2's config or weights",
     )
     add("--min-object-score", type=float, metavar="S", help="of a detection that is kept")
     add("--device", default="auto", help="cpu, cuda or cuda:N (default: a GPU if there is one)")
@@ -34,6 +34,6 @@ def parse(arguments: list[str]) -> Namespace:
 
 
 def run(options: Namespace) -> None:
-    from sgg.pipeline.predict_run import PredictRun
+    from sgg.inference.predict_run import PredictRun
 
     PredictRun(**vars(options)).run()

@@ -37,11 +37,11 @@ def run(options: Namespace) -> None:
     from sgg.correspondence import Transfer
     from sgg.correspondence.transfer.job import TransferJob
     from sgg.correspondence.transfer.warp import MIN_MATCHABILITY
-    from sgg.training.progress import logging_to
+    from sgg.engine.progress import console_log
 
     job = TransferJob(options.photo, options.annotation, options.targets, options.out)
     least = MIN_MATCHABILITY if options.min_matchability is None else options.min_matchability
-    with logging_to(None):
+    with console_log():
         kept = job.run(Transfer.load(options.weights, options.device), least, options.mirrored)
     print(
         f"{options.out}: {counted(len(job.given), job.given.noun)} carried to "

@@ -13,6 +13,7 @@ from sgg.core.columns import as_rows, require_positions
 from sgg.core.errors import InputError
 from sgg.core.ragged import first_occurrences, ranking
 from sgg.core.vocabulary import Vocabulary
+from sgg.hooks import DISPLAYS
 
 # Ranks after every real score, and leaves NaN to mean that something went wrong.
 NO_SCORE = -np.inf
@@ -114,9 +115,7 @@ class SceneGraph:
         )
 
     def _repr_html_(self) -> str:
-        from sgg.visualization.notebook import notebook_html
-
-        return notebook_html(self)
+        return DISPLAYS["text/html"](self)
 
     @property
     def photo_path(self) -> Path | None:

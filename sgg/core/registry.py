@@ -1,6 +1,10 @@
 """Named parts that a plug-in can add to."""
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import TypeVar
 
 from sgg.core.errors import InputError, suggestion
@@ -35,3 +39,15 @@ class Registry(dict[str, Part]):
         raise InputError(
             f"unknown {self.kind} {name!r}{hint} If it is your own, add --plugin FILE.py"
         )
+
+
+def load_plugin(name: str) -> None:
+    """Import a user's file, once. It can import the files beside it, and loader workers can too."""
+    path = Path(name).expanduser().resolve()
+    if path.suffix != ".py" or not path.is_file():
+        raise InputError(f"--plugin {name}: no such Python file")
+    sys.path += [str(path.parent)] * (str(path.parent) not in sys.path)
+    taken = find_spec(path.stem) if "." not in path.stem else None
+    if taken is None or Path(taken.origin or "").resolve() != path:
+        raise InputError(f"--plugin {name}: Python cannot import it under that name; rename it")
+    import_module(path.stem)

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import torch
 
+from sgg.checkpoint import Checkpoint
 from sgg.core import InputError
 from sgg.correspondence.modeling.dinov2 import pretrained
 from sgg.correspondence.modeling.flow_network import FlowNetwork
 from sgg.correspondence.modeling.matching_network import MatchingNetwork
 from sgg.correspondence.modeling.paper_network import PaperNetwork
-from sgg.training.checkpoint import Checkpoint
 
 if TYPE_CHECKING:
     from detectron2.config import CfgNode

@@ -12,11 +12,12 @@ import torch
 from helpers import ROOT, refused, succeeds
 from toy_objects import toy, write_photos
 
+from sgg.checkpoint import Checkpoint
+from sgg.config import flatten
+from sgg.config.keys import TRAINING_DEFAULTS
 from sgg.correspondence import Transfer
-from sgg.correspondence.config import add_correspondence_config, correspondence_config
 from sgg.correspondence.data.photo_sets import build_quartets, models, scoring_set
-from sgg.training.checkpoint import Checkpoint
-from sgg.training.config import flatten, training_defaults
+from sgg.correspondence.flow_experiment import DEFAULTS, correspondence_config
 
 CONFIG = ROOT / "configs/correspondence.yaml"
 
@@ -91,7 +92,7 @@ def test_a_short_run_lowers_the_error_on_unseen_pairs(settings, tmp_path):
     longer = {"SOLVER.MAX_ITER": 150, "SOLVER.IMITATION_FACTOR": 0.01, "SOLVER.BASE_LR": 0.004}
     longer |= {"SOLVER.CHECKPOINT_PERIOD": 999, "QUARTETS.CUT_OUT": 0, "DATASETS.TRAIN": photos}
     succeeds(*command(settings | longer | {"DATASETS.TEST": ""}))
-    cfg = correspondence_config(CONFIG, list(settings.items()))
+    cfg = correspondence_config(CONFIG, settings)
     unseen = build_quartets(cfg, scoring_set(cfg, "TEST").photos, models(cfg), 128)
     quartets = [unseen((seed % 4, seed)) for seed in range(24)]
 
@@ -192,6 +193,5 @@ def test_resuming_refuses_another_run(finished, setting, message):
 
 
 def test_every_added_key_is_documented():
-    add_correspondence_config(cfg := training_defaults())
     documented = set(re.findall(r"`([A-Z_.]+)`", (ROOT / "docs/correspondence.md").read_text()))
-    assert flatten(cfg).keys() - flatten(training_defaults()).keys() <= documented
+    assert flatten(DEFAULTS).keys() - TRAINING_DEFAULTS.keys() <= documented

@@ -10,13 +10,13 @@ from PIL import Image
 from scipy.io import savemat
 
 from sgg import read_graphs
+from sgg.checkpoint import Checkpoint
 from sgg.core import InputError
 from sgg.core.images import load_photo
 from sgg.core.masks import decode_mask, encode_mask
 from sgg.correspondence import Transfer
 from sgg.correspondence.data.keypoints import read_keypoints
 from sgg.correspondence.modeling.flow_network import FlowNetwork
-from sgg.training.checkpoint import Checkpoint
 
 
 class Shift(FlowNetwork):

@@ -9,7 +9,7 @@ from PIL import Image
 from tiny_hub import write_detector
 
 from sgg.core.images import load_photo
-from sgg.pipeline import predict_run
+from sgg.inference import predict_run
 
 GRAPHS, EARLIER = Path("out/graphs.jsonl"), Path("out/earlier_graphs_1.jsonl")
 

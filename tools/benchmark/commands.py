@@ -17,8 +17,8 @@ from sgg import Predictor, evaluate, read_graphs, write_graphs
 from sgg.cli import main as sgg
 from sgg.core.tables import Table
 from sgg.formats.check import flaws
+from sgg.inference.predict_inputs import find_photos
 from sgg.matching import align
-from sgg.pipeline.predict_inputs import find_photos
 from sgg.visualization import Gallery
 from tools.benchmark.evaluation import write_files
 from tools.benchmark.inputs import config, write_checkpoint, write_photos

@@ -81,16 +81,13 @@ def load_for_training(folder: Path) -> None:
     """Everything between a config and the first batch, and then a pass by forked workers."""
     from torch.utils.data import DataLoader
 
-    from sgg.pipeline.config import scene_graph_config
-    from sgg.pipeline.datasets import training_set
-    from sgg.pipeline.priors import Priors
-    from sgg.training.config import find_config
+    from sgg.config import find_config, load_config
+    from sgg.data.datasets import training_set
+    from sgg.modeling.priors import Priors
 
-    cfg = scene_graph_config(
-        find_config("sgg_res101_joint.yaml"), [("DATASETS.TRAIN", str(folder))]
-    )
+    cfg = load_config(find_config("sgg_res101_joint.yaml"), {"DATASETS.TRAIN": str(folder)})
     started = time.perf_counter()
-    graphs = training_set(cfg, folder)
+    graphs, _ = training_set(cfg, folder)
     Priors.count(graphs)
     print(f"{graphs.census()}: ready in {time.perf_counter() - started:.1f} s")
     if Path("/proc/self/smaps_rollup").exists():

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode
 from PIL import Image
 
 from sgg import GraphSet, read_graphs, write_graphs
-from sgg.modeling.meta_arch import GraphRCNN, Sample
-from sgg.modeling.pretrained import initialise
-from sgg.pipeline.config import scene_graph_config
-from sgg.pipeline.models import build_model
-from sgg.pipeline.priors import Priors
-from sgg.training.checkpoint import Checkpoint
-from sgg.training.config import find_config, flatten
+from sgg.checkpoint import Checkpoint
+from sgg.config import CfgNode, find_config, flatten, load_config
+from sgg.deploy.devices import choose_device
+from sgg.modeling import Batch, Sample
+from sgg.modeling.build import build_model
+from sgg.modeling.priors import Priors
 from tools.benchmark.synthetic import VOCABULARY, true_graph
 
 LOGIT_SPREAD = 3  # enough for every region to favour some classes, and so for 64 objects
@@ -36,7 +34,7 @@ def write_photos(folder: Path, count: int, size: tuple[int, int] = (640, 480)) -
 
 
 def config(name: str, settings: dict[str, Any] | None = None) -> CfgNode:
-    return scene_graph_config(find_config(name), list((settings or {}).items()))
+    return load_config(find_config(name), settings)
 
 
 def priors() -> Priors:
@@ -44,16 +42,18 @@ def priors() -> Priors:
 
 
 @torch.no_grad()
-def random_model(cfg: CfgNode) -> GraphRCNN:
-    model = build_model(cfg, priors()).eval()
-    assert isinstance(model, GraphRCNN)
-    initialise(model.detector, "", use_hub=False)
+def random_model(cfg: CfgNode) -> Any:
+    torch.manual_seed(0)
+    model: Any = build_model(cfg, priors()).eval()
+    cfg.MODEL.TIMM.PRETRAINED = False
+    model.detector.initialise(cfg, GraphSet.of([]))
     noise, box = torch.randint(256, (3, 96, 96)).byte(), torch.tensor([[8.0, 8, 80, 80]])
-    probe = Sample(noise, box, torch.tensor([0]), torch.empty(0, 3))
-    features = model.nodes([probe], ["sgcls"])[1]["sgcls"][0].features
+    none = torch.empty(0, 3).long()
+    probe = Sample((96, 96), box, torch.tensor([0]), torch.ones(1), none, none, noise)
+    features = model.detector(Batch.of([probe]), ["sgcls"])["sgcls"].features
     classifier = model.detector.rcnn.roi_heads.box_predictor.cls_score
     classifier.weight *= LOGIT_SPREAD / classifier(features).std()
-    return model
+    return model.to(choose_device("auto"))
 
 
 def write_checkpoint(cfg: CfgNode, path: Path) -> Path:

@@ -1,6 +1,6 @@
 """Train the model that `sgg predict` ships with, and measure it. See docs/model-card.md.
 
-    python -m tools.default_model train      # writes sgg/pipeline/default_model.pth
+    python -m tools.default_model train      # writes sgg/inference/default_model.pth
     python -m tools.default_model compare    # with a closed vocabulary
     python -m tools.default_model withhold   # on classes that a run never saw
 
@@ -13,17 +13,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
+from detectron2.data import MetadataCatalog
 
 from sgg import GraphSet, Predictor, SceneGraph, evaluate, write_graphs
+from sgg.checkpoint import Checkpoint
 from sgg.cli import main as sgg
 from sgg.core.tables import Table
 from sgg.core.vocabulary import distinct, lookup
-from sgg.modeling.hub_detector import HubDetector
-from sgg.pipeline.boxes_predictor import BoxesPredictor
-from sgg.pipeline.predictor import DEFAULT_DETECTOR, DEFAULT_WEIGHTS
-from sgg.pipeline.rcnn_predictor import COCO
-from sgg.training.checkpoint import Checkpoint
+from sgg.inference import DEFAULT_DETECTOR, DEFAULT_WEIGHTS
+from sgg.modeling.build import label_ids, load_model
+from sgg.modeling.detectors.hub_detector import HubDetector
 from tools.default_model.data import merged, training_graphs
 
 OPEN, CLOSED = "configs/sgg_open_vocabulary.yaml", "configs/sgg_boxes.yaml"
@@ -43,7 +42,7 @@ RIVALS = {
     ],
     "image": [["near"]],  # a flock has many, but one says it all
 }
-# What hides a relation between detections: see sgg/modeling/doubts.py.
+# What hides a relation between detections: see sgg/inference/doubts.py.
 DOUBTS = {
     "usual": 0.4,
     "least": {"in": 0.15, "on": 0.1, "sitting on": 0.65, "wearing": 0.25},
@@ -77,15 +76,13 @@ def frequency_table(checkpoint: Checkpoint) -> Checkpoint:
 
 
 def package(source: Path, out: Path) -> None:
-    """Add the detectors' names, so that they need no text encoder, and drop the trainer's paths."""
-    checkpoint, cpu = Checkpoint.load(source), torch.device("cpu")
-    own, hub = BoxesPredictor(checkpoint, cpu), HubDetector(DEFAULT_DETECTOR, cpu)
-    found = (name for name in (*COCO.objects, *hub.vocabulary.objects) if name != "N/A")
-    names = list(distinct([*own.vocabulary.objects, *found]))
-    assert own.label_ids(names).tolist() == list(range(len(names)))
-    config = {k: v for k, v in checkpoint.config.items() if not k.startswith(("DATASETS", "OUT"))}
-    metadata = checkpoint.metadata | {"objects": names, "rivals": RIVALS, "doubts": DOUBTS}
-    Checkpoint(config, {}, metadata, own.model.state_dict(), checkpoint.step).save(out)
+    """Add the detectors' names, so that they need no text encoder."""
+    model = load_model(checkpoint := Checkpoint.load(source))
+    coco = MetadataCatalog.get("coco_2017_train").thing_classes
+    label_ids(model, [*coco, *HubDetector(DEFAULT_DETECTOR).names])
+    metadata = replace(model.priors, vocabulary=model.vocabulary).metadata()
+    metadata |= {"rivals": RIVALS, "doubts": DOUBTS}
+    Checkpoint(checkpoint.config, {}, metadata, model.state_dict(), checkpoint.step).save(out)
     print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")
 
 

@@ -15,11 +15,13 @@ from statistics import mean
 import torch
 
 from sgg import InputError
+from sgg.checkpoint import Checkpoint
 from sgg.cli import main as sgg
 from sgg.core.tables import Table
+from sgg.modeling import load_model
 from sgg.modeling.heads import RELATION_HEADS
 from tools.arguments import reporting_errors
-from tools.experiments.held_out import HeldOut, load_model
+from tools.experiments.held_out import HeldOut
 
 VARIANTS = {
     "frequency table": "--use_freq_prior",
@@ -58,9 +60,9 @@ def settings(data: Path, detector: Path | None, steps: int, out: Path) -> list[s
 def columns(runs: dict[str, list[Path]], source: Path) -> dict[str, list[str]]:
     """Under each heading, a cell per variant: the mean over seeds, and half their range."""
     held_out, cells = HeldOut(next(iter(runs.values()))[0], str(source)), {}
-    stages = [[load_model(path).relations for path in paths] for paths in runs.values()]
+    stages = [[load_model(Checkpoint.load(path)) for path in paths] for paths in runs.values()]
     for task in held_out.nodes:
-        scores = [[held_out.score(stage, task) for stage in seeds] for seeds in stages]
+        scores = [[held_out.score(task, stage) for stage in seeds] for seeds in stages]
         for metric in METRICS:
             values = ([one[metric] for one in seeds] for seeds in scores)
             cells[f"{source.parent.name} {TASK_NAMES[task]} {metric}"] = [

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -14,11 +15,15 @@ STRENGTHS = [step / 10 for step in range(11)]
 METRICS = ("R@50", "mR@50", "F1@50")
 
 
+def _ranking(held_out: HeldOut) -> Any:
+    return held_out.model.ranking
+
+
 def curve(held_out: HeldOut, task: str, strengths: list[float]) -> list[dict[str, float]]:
-    points = []
+    points, ranking = [], _ranking(held_out)
     for strength in strengths:
-        held_out.relations.ranking.logit_adjustment = strength
-        points.append(held_out.score(held_out.relations, task))
+        ranking.logit_adjustment = strength
+        points.append(held_out.score(task))
     return points
 
 
@@ -46,10 +51,10 @@ def main() -> None:
     options = parser.parse_args()
     with reporting_errors(parser):
         held_out = HeldOut(options.weights, options.source)
-        if held_out.relations is None or options.task not in held_out.nodes:
+        if not held_out.model.finds_relations or options.task not in held_out.nodes:
             parser.error(f"{options.weights} cannot predict relations for {options.task}")
         if options.cap:
-            held_out.relations.ranking.prior_cap = options.cap
+            _ranking(held_out).prior_cap = options.cap
         points = curve(held_out, options.task, STRENGTHS)
         plot(points, options.task, options.out)
     rows = [[name, *(f"{point[name]:.1f}" for point in points)] for name in METRICS]

@@ -12,21 +12,21 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
+from sgg.correspondence.run import IMITATION_FOLDER, RUN_FOLDER
 from torch.nn import functional as F
 
 from sgg.cli import main as sgg
+from sgg.config import find_config
 from sgg.core import InputError
 from sgg.core.files import atomic_file
 from sgg.core.tables import Table
 from sgg.correspondence import Transfer, Warp
-from sgg.correspondence.config import correspondence_config
 from sgg.correspondence.data.photo_sets import ScoringSet, scoring_set, training_photos
 from sgg.correspondence.flow import SIZE, classical_flow
+from sgg.correspondence.flow_experiment import correspondence_config
 from sgg.correspondence.flow_metrics import keypoint_scores
 from sgg.correspondence.reports import Scorer
-from sgg.correspondence.run import IMITATION_FOLDER, RUN_FOLDER
-from sgg.training.config import find_config
-from sgg.training.run_folder import RunFolder
+from sgg.engine.run_folder import RunFolder
 
 FEATURE_GRID = 64  # interpolating between the 16 x 16 patches makes this baseline stronger
 Method = Callable[[int, int], Warp]
@@ -112,7 +112,7 @@ def main() -> None:
     data = {"TRAIN": f"{cars}:1-20", "VAL": f"{cars}:1-20", "TEST": f"{cars}:21-40"}
     data["MESHES"] = str(options.data / "meshes/car")
     overrides = [(f"DATASETS.{key}", value) for key, value in data.items()]
-    cfg = correspondence_config(find_config("configs/correspondence.yaml"), overrides)
+    cfg = correspondence_config(find_config("configs/correspondence.yaml"), dict(overrides))
     truth, settings = scoring_set(cfg, "TEST"), [word for pair in overrides for word in pair]
     paper_run = trained("correspondence", options.output, settings)
     imitation = Transfer.load(RunFolder(paper_run.path / IMITATION_FOLDER).final)

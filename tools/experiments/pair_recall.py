@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 
 from sgg.matching import match_objects, match_pairs
+from sgg.modeling.heads import ProposedGraph
 from tools.arguments import reporting_errors
 from tools.experiments.held_out import HeldOut
 
@@ -14,20 +15,26 @@ from tools.experiments.held_out import HeldOut
 def pair_recall(held_out: HeldOut, task: str, more_objects_than: int = 0) -> tuple[int, int]:
     """Pairs kept, and pairs present. An end is present as in the metrics: by label and IoU."""
     kept = present = 0
-    for graph, nodes, scale in zip(
-        held_out.truth, held_out.nodes[task], held_out.scales, strict=True
+    proposed: list[ProposedGraph] = []
+    hook = held_out.model.get_submodule("head").register_forward_pre_hook(
+        lambda _, inputs: proposed.extend(inputs)
+    )
+    for graph, nodes, (sample, size) in zip(
+        held_out.truth, held_out.nodes[task], held_out.items, strict=True
     ):
         if len(graph.boxes) <= more_objects_than or not nodes.valid.any():
             continue
-        seen = held_out.relations.describe(nodes)
-        pairs, valid = held_out.relations.propose(seen)
+        held_out.model(nodes)
+        seen, scale = proposed.pop(), size[0] / sample.size[0]
+        pairs, valid = seen.pairs, seen.valid
         boxes = nodes.boxes.cpu() * scale if task == "sgdet" else torch.tensor(graph.boxes)[None]
         matches = match_objects(boxes, torch.tensor(graph.boxes).to(boxes)[None], pad=1) > 0
         matches &= seen.labels.cpu()[..., None] == torch.tensor(graph.labels)
         true_pairs = torch.tensor(graph.relations[:, :2]).long().unique(dim=0)[None]
-        reachable = match_pairs(matches, seen.possible[0].nonzero().cpu()[None], true_pairs)
+        reachable = match_pairs(matches, seen.possible_pairs[0].nonzero().cpu()[None], true_pairs)
         present += int(reachable.any(dim=1).sum())
         kept += int(match_pairs(matches, pairs[valid].cpu()[None], true_pairs).any(dim=1).sum())
+    hook.remove()
     return kept, present
 
 
@@ -39,7 +46,7 @@ def main() -> None:
     options = parser.parse_args()
     with reporting_errors(parser):
         held_out = HeldOut(options.weights, options.source, "test")
-    if not hasattr(held_out.relations, "propose"):
+    if not hasattr(held_out.model, "head"):
         parser.error(f"{options.weights} has no relation stage")
     for task in held_out.nodes:
         kept, present = pair_recall(held_out, task, options.more_objects_than)

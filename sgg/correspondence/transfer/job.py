@@ -10,9 +10,9 @@ from sgg.correspondence.data.keypoints import write_keypoints
 from sgg.correspondence.transfer.annotation_files import read_annotation
 from sgg.correspondence.transfer.annotations import Mask, Parts, Points, picture_of
 from sgg.correspondence.transfer.transfer import Transfer
+from sgg.engine.run_folder import RunFolder
 from sgg.formats import write_graphs
 from sgg.formats.photos import SUFFIXES
-from sgg.training.run_folder import RunFolder
 
 GRAPHS = "graphs.jsonl"
 ENDINGS = {Points: ".keypoints.csv", Mask: ".mask.png"}

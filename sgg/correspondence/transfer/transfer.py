@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from sgg.checkpoint import Checkpoint
 from sgg.core import InputError
 from sgg.core.files import StrPath
 from sgg.core.images import as_photo
@@ -16,8 +17,7 @@ from sgg.correspondence.flow import SIZE
 from sgg.correspondence.modeling.flow_network import FlowNetwork
 from sgg.correspondence.models import restore_network
 from sgg.correspondence.transfer.warp import Warp
-from sgg.training.checkpoint import Checkpoint
-from sgg.training.distributed import choose_device
+from sgg.deploy.devices import choose_device
 
 
 @dataclass

@@ -1,34 +1,50 @@
 """What every relation head is given, and what it returns."""
 
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from torch import Tensor, nn
 
+from sgg.config import CfgNode
+from sgg.core.registry import Registry
 from sgg.modeling.layers import zero_linear
+from sgg.modeling.priors import Priors
 
-if TYPE_CHECKING:
-    from detectron2.config import CfgNode
+RELATION_HEADS: Registry[type["RelationHead"]] = Registry("relation head")
 
 
 class ProposedGraph(NamedTuple):
+    """The objects and the proposed pairs, with their features."""
+
     objects: Tensor  # [b, n, dim]
     relations: Tensor  # [b, k, dim]
     pairs: Tensor  # [b, k, 2]
     valid: Tensor  # [b, k] False for padding and suppressed pairs
     possible_pairs: Tensor  # [b, n, n]
     object_logits: Tensor  # [b, n, c + 1] the detector's
-    predicate_bias: Tensor  # [b, k, p + 1] the frequency bias, or zeros
+    predicate_bias: Tensor  # [b, k, p + 1] the frequency bias, or [b, k, 1] zeros
     geometry: Tensor  # [b, k, PAIR_DIM]
     labels: Tensor  # [b, n] the detector's
     areas: Tensor  # [b, n] of the boxes; -1 for padding
+    sides: Tensor | None  # [b, k, 2, dim] the chiral encoder's own; a head leaves it alone
 
 
 class Logits(NamedTuple):
+    """A head's answer."""
+
     objects: Tensor  # [b, n, c + 1], background last
     predicates: Tensor  # [b, k, p + 1], "no relation" last
 
 
 class RelationHead(nn.Module):
+    """Classifies the objects and pairs of a `ProposedGraph`.
+
+    Args:
+        dim: the width of the graph's features.
+        classes: the number of object classes, c; 0 where labels are embedded as text.
+        predicates: the number of predicates, p.
+        dropout: before the classifiers.
+    """
+
     def __init__(self, dim: int, classes: int, predicates: int, dropout: float = 0.0) -> None:
         super().__init__()
         self.dropout = nn.Dropout(dropout)
@@ -36,8 +52,12 @@ class RelationHead(nn.Module):
         self.predicate_classifier = nn.Linear(dim, predicates + 1)
 
     @classmethod
-    def from_config(cls, cfg: "CfgNode", classes: int, predicates: int) -> Self:
-        return cls(cfg.MODEL.RELATION.DIM, classes, predicates, cfg.MODEL.RELATION.DROPOUT)
+    def from_config(cls, cfg: CfgNode, priors: Priors, **arguments: Any) -> Self:
+        """A subclass adds its own `arguments`, from the config or from the names and counts."""
+        own, names = cfg.MODEL.RELATION, priors.vocabulary
+        classes = 0 if own.TEXT.ENCODER else len(names.objects)
+        sizes = {"dim": own.DIM, "classes": classes, "predicates": len(names.predicates)}
+        return cls(**sizes, dropout=own.DROPOUT, **arguments)
 
     def forward(self, graph: ProposedGraph) -> Logits:
         raise NotImplementedError

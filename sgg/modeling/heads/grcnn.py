@@ -1,58 +1,52 @@
 """Graph R-CNN's head: the attentional GCN on features, then on class scores."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Any, Self
 
 from torch import nn
 
-from sgg.modeling.agcn import Attention, Messages, connect, uniform_attention
-from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
+from sgg.config import CfgNode
+from sgg.modeling.heads.base import RELATION_HEADS, Logits, ProposedGraph, RelationHead
+from sgg.modeling.priors import Priors
+from sgg.modeling.relation.agcn import AGCN, Messages
 
-if TYPE_CHECKING:
-    from detectron2.config import CfgNode
 
-
+@RELATION_HEADS.register("sg_grcnn")
 class GraphRCNNHead(RelationHead):
+    """Takes `RelationHead`'s arguments, and these.
+
+    Args:
+        feature_layers: graph convolutions on the nodes' features.
+        score_layers: further ones on their class logits, which reuse that attention.
+        attention: False averages each node's neighbours.
+    """
+
     def __init__(
         self,
+        *,
         dim: int,
         classes: int,
         predicates: int,
+        dropout: float = 0.0,
         feature_layers: int = 2,
         score_layers: int = 2,
         attention: bool = True,
-        dropout: float = 0.0,
     ) -> None:
         super().__init__(dim, classes, predicates, dropout)
-        # The score layers reuse the feature layers' attention, and need their own only without any.
-        attentions = (feature_layers or min(score_layers, 1)) if attention else 0
-        self.attentions = nn.ModuleList(Attention(dim) for _ in range(attentions))
-        self.feature_layers = nn.ModuleList(Messages(dim, dim) for _ in range(feature_layers))
+        attention = attention and feature_layers + score_layers > 0
+        self.agcn = AGCN(dim, layers=feature_layers, attention=attention)
         self.score_layers = nn.ModuleList(
             Messages(classes + 1, predicates + 1) for _ in range(score_layers)
         )
 
     @classmethod
-    def from_config(cls, cfg: "CfgNode", classes: int, predicates: int) -> Self:
-        relation, own = cfg.MODEL.RELATION, cfg.MODEL.AGCN
-        layers = own.FEATURE_LAYERS, own.SCORE_LAYERS
-        return cls(relation.DIM, classes, predicates, *layers, own.ATTENTION, relation.DROPOUT)
+    def from_config(cls, cfg: CfgNode, priors: Priors, **arguments: Any) -> Self:
+        own = {key.lower(): value for key, value in cfg.MODEL.AGCN.items()}
+        return super().from_config(cfg, priors, **own, **arguments)
 
     def forward(self, graph: ProposedGraph) -> Logits:
-        objects, relations = graph.objects, graph.relations
-        edges = connect(graph.pairs, graph.valid, graph.possible_pairs)
-        alphas = [] if self.attentions else [uniform_attention(edges)]
-        for depth in range(max(len(self.attentions), len(self.feature_layers))):
-            if self.attentions:
-                alphas.append(self.attentions[depth](objects, relations, graph.pairs, edges))
-            if self.feature_layers:
-                to_objects, to_relations = self.feature_layers[depth](
-                    objects, relations, alphas[-1]
-                )
-                objects, relations = (
-                    (objects + to_objects).relu(),
-                    (relations + to_relations).relu(),
-                )
-
+        objects, relations, alphas = self.agcn(
+            graph.objects, graph.relations, graph.pairs, graph.valid, graph.possible_pairs
+        )
         objects, relations = self.classify(graph, objects, relations)
         for depth, layer in enumerate(self.score_layers):
             alpha = alphas[min(depth, len(alphas) - 1)]

@@ -3,14 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from sgg.modeling.agcn import connect
-from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
-from sgg.modeling.nodes import gather_rows
+from sgg.modeling.heads.base import RELATION_HEADS, Logits, ProposedGraph, RelationHead
+from sgg.modeling.layers import gather_rows
+from sgg.modeling.relation.agcn import connect
 
 ITERATIONS = 2
 
 
+@RELATION_HEADS.register("sg_imp")
 class IMPHead(RelationHead):
+    """GRUs on objects and relations exchange gated messages."""
+
     def __init__(self, dim: int, classes: int, predicates: int, dropout: float = 0.0) -> None:
         super().__init__(dim, classes, predicates, dropout)
         self.node_gru, self.edge_gru = nn.GRUCell(dim, dim), nn.GRUCell(dim, dim)

@@ -3,13 +3,19 @@
 import torch
 from torch import Tensor, nn
 
-from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
-from sgg.modeling.nodes import gather_rows
+from sgg.core import InputError
+from sgg.modeling.heads.base import RELATION_HEADS, Logits, ProposedGraph, RelationHead
+from sgg.modeling.layers import gather_rows
 
 
+@RELATION_HEADS.register("sg_motifs")
 class MotifsHead(RelationHead):
+    """One LSTM gives context for labels, and another for edges."""
+
     def __init__(self, dim: int, classes: int, predicates: int, dropout: float = 0.0) -> None:
         super().__init__(dim, classes, predicates, dropout)
+        if not classes:
+            raise InputError("sg_motifs decodes labels, so it cannot use a text encoder")
         self.object_context, self.edge_context = Context(dim), Context(dim)
         self.decoded_labels = nn.Linear(classes + 1, dim, bias=False)
         self.roles = nn.Linear(dim, 2 * dim)

@@ -3,16 +3,18 @@
 import torch
 from torch import Tensor, nn
 
-from sgg.modeling.agcn import connect
-from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
-from sgg.modeling.layers import zero_linear
-from sgg.modeling.nodes import gather_rows
+from sgg.modeling.heads.base import RELATION_HEADS, Logits, ProposedGraph, RelationHead
+from sgg.modeling.layers import gather_rows, zero_linear
+from sgg.modeling.relation.agcn import connect
 
 ITERATIONS = 2
 GATE_TEMPLATES = 32
 
 
+@RELATION_HEADS.register("sg_msdn")
 class MSDNHead(RelationHead):
+    """Objects and phrases merge gated messages, and refine themselves."""
+
     def __init__(self, dim: int, classes: int, predicates: int, dropout: float = 0.0) -> None:
         super().__init__(dim, classes, predicates, dropout)
         self.gates = nn.ModuleList(nn.Linear(2 * dim, 2 * GATE_TEMPLATES) for _ in range(2))

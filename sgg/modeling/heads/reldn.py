@@ -3,16 +3,18 @@
 import torch
 from torch import Tensor, nn
 
-from sgg.modeling.geometry import PAIR_DIM
-from sgg.modeling.heads.base import Logits, ProposedGraph, RelationHead
-from sgg.modeling.layers import mlp
-from sgg.modeling.nodes import gather_rows
+from sgg.modeling.features.geometry import PAIR_DIM
+from sgg.modeling.heads.base import RELATION_HEADS, Logits, ProposedGraph, RelationHead
+from sgg.modeling.layers import gather_rows, mlp
 
 MARGIN = 0.2
 AGNOSTIC_WEIGHT, ENTITY_WEIGHT, PREDICATE_WEIGHT = 1.0, 0.5, 0.1
 
 
+@RELATION_HEADS.register("sg_reldn")
 class RelDNHead(RelationHead):
+    """Sums semantic, spatial and visual logits."""
+
     def __init__(self, dim: int, classes: int, predicates: int, dropout: float = 0.0) -> None:
         super().__init__(dim, classes, predicates, dropout)
         self.spatial = mlp(PAIR_DIM, 64, predicates + 1)

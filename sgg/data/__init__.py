@@ -1,0 +1,1 @@
+"""From data sets to batches: samples, augmentation, their order and the cache."""

@@ -1,0 +1,1 @@
+"""Devices, precision and faster layers, applied to a model from outside."""

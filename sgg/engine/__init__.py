@@ -1,0 +1,1 @@
+"""Training and testing: one experiment runner and one loop for every kind of model."""

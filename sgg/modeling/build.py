@@ -1,0 +1,92 @@
+"""Building a model from a config, or from a checkpoint alone."""
+
+import traceback
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import torch
+from torch import nn
+
+from sgg.checkpoint import Checkpoint
+from sgg.config import CfgNode, as_config
+from sgg.config.keys import DEFAULTS
+from sgg.core import InputError
+from sgg.core.vocabulary import lookup
+from sgg.modeling.baselines import FrequencyBaseline, SceneGraphModel
+from sgg.modeling.detectors import DETECTORS
+from sgg.modeling.features.encoder import GraphEncoder
+from sgg.modeling.features.text_labels import TextLabels, spoken
+from sgg.modeling.graph_rcnn import GraphRCNN
+from sgg.modeling.heads import RELATION_HEADS
+from sgg.modeling.priors import Priors
+from sgg.modeling.relation.frequency import FrequencyBias
+from sgg.modeling.relation.ranking import Ranking
+from sgg.modeling.relation.repn import AllPairs, RePN
+
+
+def build_model(cfg: CfgNode, priors: Priors) -> SceneGraphModel:
+    """An untrained model, on the CPU."""
+    try:
+        return _build(cfg, priors)
+    except InputError:
+        raise
+    except (AssertionError, AttributeError, LookupError, ValueError) as error:
+        # Detectron2 checks its own keys with these, often with no message but the line itself.
+        line = traceback.extract_tb(error.__traceback__)[-1].line
+        is_sentence = error.args and " " in str(error.args[0])
+        cause = error.args[0] if is_sentence else f"{error!r} in `{line}`"
+        raise InputError(f"the config's MODEL keys do not make a model: {cause}") from error
+
+
+def _build(cfg: CfgNode, priors: Priors) -> SceneGraphModel:
+    own, classes = cfg.MODEL.RELATION, len(priors.vocabulary.objects)
+    detector = DETECTORS[cfg.MODEL.DETECTOR.NAME].from_config(cfg, priors)
+    if cfg.MODEL.TRAINING == "detector":
+        return SceneGraphModel(priors=priors, detector=detector)
+    ranking = Ranking.from_config(cfg, priors)
+    if own.FREQUENCY_ONLY:
+        return FrequencyBaseline(priors=priors, detector=detector, ranking=ranking)
+    label_embedding: nn.Linear | TextLabels
+    if (text := own.TEXT).ENCODER:
+        label_embedding = TextLabels(classes, own.LABEL_DIM, text.ENCODER, text.DIM, text.NOISE)
+    else:
+        label_embedding = nn.Linear(classes + 1, own.LABEL_DIM, bias=False)
+        nn.init.normal_(label_embedding.weight, std=0.5)
+    return GraphRCNN(
+        priors=priors,
+        detector=detector,
+        label_embedding=label_embedding,
+        repn=RePN.from_config(cfg) if cfg.MODEL.REPN.ENABLED else AllPairs(),
+        encoder=GraphEncoder.from_config(cfg, priors, detector),
+        head=RELATION_HEADS[own.ALGORITHM].from_config(cfg, priors),
+        frequency_bias=FrequencyBias(priors, own.FREQUENCY_TRUST) if own.FREQUENCY_BIAS else None,
+        ranking=ranking,
+    )
+
+
+def load_model(checkpoint: Checkpoint, changes: Mapping[str, Any] | None = None) -> SceneGraphModel:
+    """The trained model, on the CPU. `changes` are config keys, such as a threshold."""
+    priors = Priors.stored_in(checkpoint)
+    try:
+        model = build_model(as_config({**DEFAULTS, **checkpoint.config, **(changes or {})}), priors)
+    except (InputError, AssertionError, TypeError, RuntimeError) as error:
+        raise InputError(f"{checkpoint.path}: {error}") from error
+    if isinstance(model, GraphRCNN):
+        checkpoint.restore(model)
+    else:
+        checkpoint.restore(model.detector, "detector.")
+    return model.eval()
+
+
+def label_ids(model: SceneGraphModel, names: list[str]) -> torch.Tensor:
+    """The model's number for each name. One that reads text learns new names; another gives -1."""
+    known = model.vocabulary.objects
+    if isinstance(text := getattr(model, "label_embedding", None), TextLabels):
+        names, said = list(map(spoken, names)), tuple(map(spoken, known))
+        if new := tuple(name for name in dict.fromkeys(names) if name not in said):
+            text.embed(new, keep=len(known))
+            model.vocabulary = replace(model.vocabulary, objects=known + new)
+            model.detector.classes += len(new)
+        known = said + new
+    return torch.from_numpy(lookup(names, known)).long()

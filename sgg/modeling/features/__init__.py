@@ -1,0 +1,1 @@
+"""The first features of objects and pairs: labels, geometry and pixels."""

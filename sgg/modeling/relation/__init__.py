@@ -1,0 +1,1 @@
+"""RePN, the attentional GCN, the frequency bias and the ranking of triplets."""

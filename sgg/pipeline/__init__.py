@@ -1,1 +1,0 @@
-"""Scene-graph data loading, and the training and test runs."""

@@ -1,0 +1,290 @@
+"""Each kind of checkpoint and detector behind `Predictor`, against what it gives elsewhere."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from detectron2.data import MetadataCatalog
+from helpers import ROOT, SHARED, needs_real_data, read_lines, refused, succeeds
+from PIL import Image
+from tiny_hub import TEXT_DIM, write_detector, write_text_encoder
+
+from sgg import InputError, Predictor, SceneGraph, Vocabulary, read_graphs
+from sgg.checkpoint import Checkpoint
+from sgg.config import as_config, flatten, load_config
+from sgg.core.images import load_photo
+from sgg.data.samples import sample_of
+from sgg.inference.doubts import Doubts
+from sgg.inference.predictor import DEFAULT_WEIGHTS
+from sgg.inference.rivals import Rivals
+from sgg.modeling.detectors.hub_detector import HubDetector
+from sgg.modeling.features.text_labels import spoken
+from sgg.modeling.structures import Prediction
+
+
+def same_graphs(first, second):
+    for one, other in zip(read_graphs(first), read_graphs(second), strict=True):
+        assert one.label_names() == other.label_names() and (one.boxes == other.boxes).all()
+        assert one.relation_scores == pytest.approx(other.relation_scores, abs=1e-5)
+        assert one.triplets()[0] == other.triplets()[0]
+        assert one.extras.objects.keys() >= other.extras.objects.keys()
+
+
+def train_on_boxes(config, scenes, *settings):
+    data = "DATASETS.TRAIN", scenes, "DATASETS.TEST", scenes
+    run = "SOLVER.MAX_ITER", 4, "SOLVER.IMS_PER_BATCH", 2, "OUTPUT_DIR", "run"
+    succeeds("--config-file", f"configs/{config}.yaml", *data, *run, *settings)
+    return "predict", "--weights", "run/model_final.pth", "--out", "out", "--no-pictures"
+
+
+def test_an_rcnn_checkpoint_answers_as_in_its_own_test(trained, scenes):
+    command = "predict", "--weights", trained / "model_final.pth", "--no-pictures"
+    photos = [graph.photo_path for graph in read_graphs(scenes)]
+    succeeds(*command, *photos, "--out", "found")
+    same_graphs("found/graphs.jsonl", trained / "predictions.jsonl")
+    succeeds(*command, "--boxes", scenes, "--out", "given")
+    same_graphs("given/graphs.jsonl", trained / "predictions_predcls.jsonl")
+
+
+def test_an_rcnn_gives_pixel_features_to_another_detectors_boxes(trained, scenes):
+    weights, photo = trained / "model_final.pth", read_graphs(scenes)[0].photo_path
+    borrowed = Predictor.load(weights, detector=weights, min_object_score=0.001)(photo)
+    given = Predictor.load(weights)(photo, boxes=borrowed)
+    assert len(given.relations) and given.triplets() == borrowed.triplets()
+
+
+def test_a_detector_alone(trained, scenes):
+    checkpoint, photo = Checkpoint.load(trained / "model_final.pth"), read_graphs(scenes)[0]
+    whole = Predictor(checkpoint)(photo.photo_path)
+    weights = {k: v for k, v in checkpoint.model.items() if k.startswith("detector.")}
+    config = checkpoint.config | {"MODEL.TRAINING": "detector"}
+    replace(checkpoint, config=config, model=weights).save(Path("detector.pth"))
+    alone = Predictor.load("detector.pth")
+    found = alone(photo.photo_path)
+    assert (found.boxes == whole.boxes).all() and len(found.relations) == 0
+    with pytest.raises(InputError, match="holds only a detector"):
+        alone(boxes=photo)
+    with pytest.raises(InputError, match="not a scene-graph checkpoint"):
+        Predictor(replace(checkpoint, metadata={}))
+
+
+@pytest.mark.parametrize("settings", [(), ("--use_freq_prior",)])
+def test_a_closed_vocabulary_relates_only_labels_that_it_knows(scenes, settings):
+    command = train_on_boxes("sgg_boxes", scenes, *settings)
+    succeeds(*command, "--boxes", scenes)
+    same_graphs("out/graphs.jsonl", "run/predictions.jsonl")
+    predictor, graph = Predictor.load("run/model_final.pth"), read_graphs(scenes)[0]
+    graph.labels = np.array([len(graph.vocabulary.objects), *graph.labels[1:]])
+    graph.vocabulary = Vocabulary((*graph.vocabulary.objects, "yak"), graph.vocabulary.predicates)
+    ends = predictor(boxes=graph).relations[:, :2]
+    assert set(ends.flat) == set(range(1, len(graph.boxes))) and "yak" in predictor.unknown_labels
+    detector = "--detector", write_detector(Path("detector"))
+    assert "knows none of the labels" in refused(*command, graph.photo_path, *detector)
+
+
+def test_an_open_vocabulary_needs_its_text_encoder_only_for_new_names(scenes):
+    text = "MODEL.RELATION.TEXT.ENCODER", write_text_encoder(Path("text"))
+    command = train_on_boxes(
+        "sgg_open_vocabulary", scenes, *text, "MODEL.RELATION.TEXT.DIM", TEXT_DIM
+    )
+    checkpoint, graph = Checkpoint.load(Path("run/model_final.pth")), read_graphs(scenes)[0]
+    # Read afresh, the names give what their stored vectors gave.
+    strange = [f"class {label}" for label in range(len(checkpoint.metadata["objects"]))]
+    forgetful = Predictor(replace(checkpoint, metadata=checkpoint.metadata | {"objects": strange}))
+    expected = Predictor(checkpoint)(boxes=graph).relation_scores
+    assert forgetful(boxes=graph).relation_scores == pytest.approx(expected, abs=1e-6)
+    assert len(checkpoint.model["label_embedding.vectors"].unique(dim=0)) == len(strange)
+    shutil.rmtree("text")
+    succeeds(*command, "--boxes", scenes)
+    same_graphs("out/graphs.jsonl", "run/predictions.jsonl")
+    config = "--config-file", "configs/sgg_open_vocabulary.yaml"
+    assert "SCORE_LAYERS must be 0" in refused(*config, "MODEL.AGCN.SCORE_LAYERS", 1)
+
+
+@pytest.mark.parametrize(("mixed", "pixels"), [(False, 0.02), (True, 3)])
+def test_the_hub_detector_agrees_with_plain_transformers(scenes, monkeypatch, mixed, pixels):
+    if not mixed:
+        monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
+    folder, photo = write_detector(Path("d")), load_photo(read_graphs(scenes)[0]).resize((90, 60))
+    found = Predictor.load(detector="d", min_object_score=0)(photo)
+    processor = transformers.AutoImageProcessor.from_pretrained(folder)
+    network = transformers.AutoModelForObjectDetection.from_pretrained(folder)
+    with torch.no_grad():
+        centres, sides = network(**processor(photo, return_tensors="pt")).pred_boxes[0].split(2, 1)
+    plain = torch.cat([centres - sides / 2, centres + sides / 2], 1).clamp(0, 1).numpy()
+    gaps = abs(found.boxes[:, None] - plain * (photo.size * 2)).max(axis=2).min(axis=1)
+    assert len(gaps) > 1 and gaps.max() < pixels and "N/A" not in found.label_names()
+
+
+def test_a_model_that_is_no_trained_detector_is_refused():
+    folder = write_detector(Path("d"))
+    transformers.AutoModel.from_pretrained(folder).save_pretrained(folder)
+    with pytest.raises(InputError, match="not a trained detector"):
+        HubDetector("d")
+    Path("d/code.py").write_text("open('ran', 'w')")
+    own_code = {"model_type": "mine", "auto_map": {"AutoConfig": "code.Config"}}
+    Path("d/config.json").write_text(json.dumps(own_code))
+    with pytest.raises(InputError, match="cannot load it"):
+        HubDetector("d")
+    assert not Path("ran").exists()
+
+
+def test_a_detectron2_coco_config_feeds_the_shipped_stage(trained, scenes):
+    from detectron2.config import CfgNode
+    from detectron2.modeling import GeneralizedRCNN
+
+    cfg = CfgNode(as_config(flatten(load_config(trained / "run_config.yaml"))))
+    cfg.MODEL.WEIGHTS, cfg.MODEL.ROI_HEADS.NUM_CLASSES = "coco.pth", 80
+    Path("coco.yaml").write_text(cfg.dump())
+    weights = GeneralizedRCNN(cfg).state_dict()
+    weights["roi_heads.box_predictor.cls_score.bias"][17] = 20
+    torch.save({"model": weights}, "coco.pth")
+    photo = read_graphs(scenes)[0].photo_path
+    graph = Predictor.load(detector="coco.yaml")(photo)
+    assert set(graph.label_names()) == {"horse"} and len(graph.relations) > 0
+    torch.save({k: v for k, v in weights.items() if k.startswith("backbone")}, "coco.pth")
+    with pytest.raises(InputError, match="not this detector, trained"):
+        Predictor.load(detector="coco.yaml")(photo)
+
+
+def test_rivals_on_a_worked_example():
+    groups = {"object": [["holds", "wears"]], "subject": [["holds"]], "image": [["near"]]}
+    ranked = [
+        ([0, 2, 0], 1),  # 0 holds 2,
+        ([1, 2, 1], 0.2),  # so 1 does not wear it,
+        ([1, 2, 2], 0.2),  # nor is that pair anything else,
+        ([0, 3, 0], 0.2),  # and 0 holds nothing more.
+        ([1, 3, 0], 1),  # A demoted pair has claimed nothing,
+        ([0, 2, 2], 1),  # and neither has a pair's second predicate.
+        ([0, 1, 2], 1),
+        ([2, 3, 2], 0.2),
+    ]
+    relations, factors = map(torch.tensor, zip(*ranked, strict=True))
+    scores = torch.linspace(0.9, 0.6, len(ranked))
+    result = Rivals(groups, ["holds", "wears", "near"])(
+        Prediction(None, None, None, relations, scores)
+    )
+    order = [0, 4, 5, 6, 1, 2, 3, 7]
+    assert result.relations.equal(relations[order])
+    assert result.relation_scores.equal((scores * factors)[order])
+
+
+def after_doubts(relations, boxes, labels=(0, 1), sure=(1, 1), detected_above=0.9):
+    """The scores, by predicate, of what object 0 does to object 1 in a photo of 100 x 100."""
+    rules, names = Checkpoint.load(DEFAULT_WEIGHTS).metadata["doubts"], list(relations)
+    objects = torch.tensor(boxes).float(), torch.tensor(labels), torch.tensor(sure)
+    rows = torch.tensor([[0, 1, number] for number in range(len(names))])
+    result = Prediction(*objects, rows, torch.tensor([*relations.values()]))
+    result = Doubts(rules, names)(result, 100 * 100, detected_above)
+    ranked = zip(result.relations[:, 2], result.relation_scores.tolist(), strict=True)
+    return {names[number]: score for number, score in ranked}
+
+
+MEETING, APART = [[0, 0, 20, 20], [15, 0, 35, 20]], [[0, 0, 20, 20], [40, 0, 60, 20]]
+NESTED = [[5, 5, 15, 15], [0, 0, 20, 20]]
+
+
+@pytest.mark.parametrize(
+    ("predicate", "score", "scene", "is_shown"),
+    [
+        ("holding", 0.5, {"boxes": MEETING}, True),
+        ("holding", 0.3, {"boxes": MEETING}, False),
+        ("sitting on", 0.5, {"boxes": MEETING}, False),
+        ("holding", 1.0, {"boxes": APART}, False),
+        ("playing with", 0.5, {"boxes": APART}, True),
+        ("holding", 0.5, {"boxes": [[0, 0, 9, 9], [5, 0, 14, 9]]}, False),
+        ("holding", 0.5, {"boxes": MEETING, "sure": (1, 0.92)}, False),
+        ("holding", 0.5, {"boxes": MEETING, "sure": (1, 0.8), "detected_above": 0.5}, True),
+        ("on", 0.5, {"boxes": MEETING, "sure": (1, 0.92)}, True),
+        ("on", 0.5, {"boxes": MEETING, "sure": (0.92, 1)}, False),
+        ("in", 0.5, {"boxes": MEETING}, False),
+        ("in", 0.5, {"boxes": NESTED}, True),
+        ("near", 0.5, {"boxes": NESTED, "labels": (0, 0)}, False),
+        ("near", 0.5, {"boxes": APART, "labels": (0, 0)}, True),
+        ("near", 0.5, {"boxes": [[0, 0, 20, 20], [70, 0, 90, 20]]}, False),
+        ("near", 0.5, {"boxes": [[0, 0, 5, 5], [5, 0, 55, 50]]}, False),
+    ],
+)
+def test_each_doubt_hides_a_relation(predicate, score, scene, is_shown):
+    after = after_doubts({predicate: score}, **scene)[predicate]
+    assert after == pytest.approx(score) if is_shown else 0 < after < 0.05
+
+
+def test_near_is_shown_only_in_place_of_everything_else():
+    assert after_doubts({"near": 0.6, "holding": 0.5}, MEETING)["near"] < 0.05
+    after = after_doubts({"holding": 0.3, "near": 0.01}, MEETING)
+    assert [*after] == ["near", "holding"] and after["near"] == pytest.approx(0.3)
+    assert after_doubts({"near": 0.01}, MEETING)["near"] > 0.05
+
+
+def test_only_detections_are_doubted():
+    predictor, names = Predictor.load(), Vocabulary(("person", "horse"))
+    boxes = [[310, 200, 330, 240], [295, 220, 345, 260]]  # far away
+    rider = SceneGraph(names, boxes, [0, 1], [], width=640, height=480)
+    assert predictor(boxes=rider).confident().triplets() == [("person", "riding", "horse")]
+    detected = predictor._relate(sample_of(rider), rider.label_names(), None, detected_above=0.9)
+    assert detected.relation_scores.max() < 0.05
+
+
+def test_the_shipped_model_is_small_and_knows_cocos_names():
+    checkpoint = Checkpoint.load(DEFAULT_WEIGHTS)
+    assert DEFAULT_WEIGHTS.stat().st_size < 10e6
+    assert {*map(spoken, MetadataCatalog.get("coco_2017_train").thing_classes)} <= {
+        *checkpoint.metadata["objects"]
+    }
+    assert not [
+        value for value in checkpoint.config.values() if str(value).startswith(("/", "['/"))
+    ]
+
+
+def test_the_real_models_on_a_real_photo_and_on_new_names():
+    predictor, photo = Predictor.load(), Image.open(ROOT / "docs/predict.jpg")
+    photo = photo.crop((0, 0, 900, photo.height))  # without the diagram
+    names = Vocabulary(("mug", "countertop"))
+    mug = SceneGraph(
+        names, [[300, 200, 350, 260], [60, 220, 600, 470]], [0, 1], [], width=640, height=480
+    )
+    try:
+        found, related = predictor(photo), predictor(boxes=mug)
+    except InputError as error:
+        if "cannot be downloaded" not in str(error):
+            raise
+        pytest.skip(f"the hub is unreachable: {error}")
+    assert related.triplets()[0] == ("mug", "on", "countertop")
+    assert ("cup", "on", "dining table") in found.confident().triplets()
+
+
+def test_vcoco_on_a_worked_example():
+    person, knife, cake, nothing = [0, 0, 50, 90], [40, 30, 60, 35], [55, 30, 80, 50], [0, 0, 0, 0]
+    image = {
+        "file_name": "1.jpg",
+        "boxes_h": [person] * 4,
+        "boxes_o": [knife, knife, cake, nothing],
+    }
+    image |= {"actions": [0, 1, 2, 0], "objects": [2, 2, 3, 0]}
+    names = {"classes": ["hold obj", "cut instr", "cut obj"], "action_to_object": []}
+    names["objects"] = ["background", "person", "knife", "cake"]
+    Path("v.json").write_text(json.dumps({"annotations": [image], **names}))
+    succeeds("convert", "v.json", "--out", "v.jsonl")
+    (line,) = read_lines("v.jsonl")
+    assert [entry["box"] for entry in line["objects"]] == [person, knife, cake]
+    assert read_graphs("v.json")[0].triplets() == [
+        ("person", "hold obj", "knife"),
+        ("person", "cut instr", "knife"),
+        ("person", "cut obj", "cake"),
+    ]
+    for fault, cause in ({"actions": [0]}, "differ in number"), ({"objects": [9] * 4}, "number 9"):
+        Path("v.json").write_text(json.dumps({"annotations": [image | fault], **names}))
+        assert cause in refused("check", "v.json")
+
+
+@needs_real_data
+def test_real_vcoco_has_a_relation_for_each_action():
+    annotations = json.loads((SHARED / "vcoco/instances_vcoco_test.json").read_text())
+    counts = [len(image["actions"]) for image in annotations["annotations"]]
+    assert read_graphs(SHARED / "vcoco", "test").relation_counts.tolist() == counts
