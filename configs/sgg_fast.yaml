@@ -64,7 +64,7 @@ SOLVER:
   WEIGHT_DECAY: 0.05
   LR_SCHEDULER_NAME: WarmupCosineLR
   WARMUP_ITERS: 100
-  MAX_ITER: 3000
+  MAX_ITER: 1500
   IMS_PER_BATCH: 8
   CHECKPOINT_PERIOD: 500
   AMP:
@@ -73,7 +73,7 @@ SOLVER:
     ENABLED: True
     CLIP_VALUE: 5.0
   RELATIONS:
-    STEP_FACTOR: 0.3  # longer overfits a few hundred photos
+    STEP_FACTOR: 0.6  # longer overfits a few hundred photos
     IMS_PER_BATCH: 8
     BASE_LR: 0.002
     WEIGHT_DECAY: 2.0

@@ -192,10 +192,10 @@ def _entries(
 def require(settings: Settings, path: Path | str, rules: keys.Rules) -> None:
     for key, allowed in rules.items():
         value = settings[key]
-        if isinstance(allowed, list) and value not in allowed:
+        items = value if isinstance(value, list) else [value]
+        if isinstance(allowed, list) and not (items and all(item in allowed for item in items)):
             choices = " or ".join(map(str, allowed))
             raise InputError(f"{path}: {key} must be {choices}, not {value!r}")
-        items = value if isinstance(value, list) else [value]
         if isinstance(allowed, tuple) and not all(allowed[0] <= x <= allowed[1] for x in items):
             most = "" if allowed[1] == math.inf else f" and at most {allowed[1]}"
             raise InputError(f"{path}: {key} must be at least {allowed[0]}{most}, not {value}")

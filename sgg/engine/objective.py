@@ -9,6 +9,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from sgg.config import CfgNode
+from sgg.core import InputError
 from sgg.data.augmentation import drop_nodes, jitter_boxes
 from sgg.data.samples import without_much_padding
 from sgg.modeling import CRITERIA, Batch, GraphRCNN, Nodes, Sample
@@ -26,11 +27,12 @@ class Objective(nn.Module):
         self.criterion = CRITERIA[cfg.MODEL.CRITERION.NAME].from_config(cfg, model.priors)
         self.node_dropout, self.box_jitter = cfg.MODEL.RELATION.NODE_DROPOUT, cfg.INPUT.BOX_JITTER
         self.is_frozen = cfg.MODEL.TRAINING in ("relations", "boxes")
-        # Learning from both the true objects and the detected ones serves all three tasks.
-        wanted = ["predcls"] if cfg.MODEL.TRAINING == "boxes" else ["predcls", "sgdet"]
+        wanted = ["predcls"] if cfg.MODEL.TRAINING == "boxes" else cfg.MODEL.RELATION.TASKS_TRAIN
         self.tasks = [
             task for task in wanted if task in model.tasks and isinstance(model, GraphRCNN)
         ]
+        if isinstance(model, GraphRCNN) and not self.tasks:
+            raise InputError(f"MODEL.RELATION.TASKS_TRAIN: the detector has only {model.tasks}")
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

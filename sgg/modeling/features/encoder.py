@@ -15,9 +15,6 @@ from sgg.modeling.layers import gather_pairs, gather_rows, mlp
 from sgg.modeling.priors import Priors
 from sgg.modeling.structures import Nodes
 
-THIN_CHANNELS = 32
-UNION_CELLS = 2
-
 
 def pool_boxes(feature_map: Tensor, boxes: Tensor, cells: int) -> Tensor:
     """The map's mean over each cell of each box, by two matrix products.
@@ -48,6 +45,8 @@ class GraphEncoder(nn.Module):
         label_dim: the width of the embedded labels.
         feature_dim: the width of `Nodes.features`, or 0 to ignore them.
         context_dim: the channels of `Nodes.context`, or 0 to ignore it.
+        union_channels: the context is thinned to so many channels,
+        union_cells: and averaged over this many cells along each side of the union box.
         pixel_dropout: the share of training images whose pixels are hidden.
         mirrored: for a chiral encoder, `Priors.mirrored`.
     """
@@ -59,20 +58,22 @@ class GraphEncoder(nn.Module):
         label_dim: int,
         feature_dim: int = 0,
         context_dim: int = 0,
+        union_channels: int = 32,
+        union_cells: int = 2,
         pixel_dropout: float = 0.0,
         mirrored: list[int] | None = None,
     ) -> None:
         super().__init__()
-        self.pixel_dropout = pixel_dropout
+        self.pixel_dropout, self.union_cells = pixel_dropout, union_cells
         self.describe_object = nn.Linear(label_dim + BOX_DIM, dim)
         self.appearance = self.thin_map = None
         if feature_dim:
             self.appearance = nn.Sequential(nn.LayerNorm(feature_dim), nn.Linear(feature_dim, dim))
         if context_dim:
             self.thin_map = nn.Sequential(
-                nn.GroupNorm(1, context_dim), nn.Conv2d(context_dim, THIN_CHANNELS, 1), nn.ReLU()
+                nn.GroupNorm(1, context_dim), nn.Conv2d(context_dim, union_channels, 1), nn.ReLU()
             )
-            self.union = nn.Linear(UNION_CELLS**2 * THIN_CHANNELS, dim)
+            self.union = nn.Linear(union_cells**2 * union_channels, dim)
         self.roles = nn.Linear(dim, 2 * dim)
         self.chiral = None if mirrored is None else ChiralGeometry(dim, mirrored)
         if self.chiral is None:
@@ -89,6 +90,8 @@ class GraphEncoder(nn.Module):
             label_dim=own.LABEL_DIM,
             feature_dim=detector.feature_dim * own.USE_PIXELS,
             context_dim=detector.context_dim * own.USE_PIXELS,
+            union_channels=own.UNION_CHANNELS,
+            union_cells=own.UNION_CELLS,
             pixel_dropout=own.PIXEL_DROPOUT,
             mirrored=priors.mirrored if own.CHIRAL else None,
         )
@@ -126,7 +129,9 @@ class GraphEncoder(nn.Module):
         if self.thin_map is not None:
             boxes = nodes.boxes / nodes.sizes.repeat(1, 2)[:, None]
             unions = enclosing(gather_rows(boxes, subject_rows), gather_rows(boxes, object_rows))
-            pooled = pool_boxes(self.thin_map(nodes.context[shown]), unions[shown], UNION_CELLS)
+            pooled = pool_boxes(
+                self.thin_map(nodes.context[shown]), unions[shown], self.union_cells
+            )
             ends = ends.index_add(0, shown, self.union(pooled))
         if self.chiral is None:
             relations, sides = (ends + self.describe_geometry(geometry)).relu(), None
