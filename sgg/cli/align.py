@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
 
     refuse_to_overwrite(options.out, options.source)
     require_not_to_shadow(options.out, options.source)
-    graphs = read_graphs(options.source, options.split)
+    graphs = read_graphs(options.source, options.split, options.images)
     graphs.require_graphs()
     aligned = align(graphs, options.window)
     write_graphs(options.out, aligned)

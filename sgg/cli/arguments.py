@@ -37,6 +37,12 @@ def add_source(parser: Parser) -> None:
         "source", help="a file or folder; the format is recognised from the content"
     )
     parser.add_argument("--split", choices=SPLITS, help="one split of a source that holds several")
+    add_images(parser)
+
+
+def add_images(parser: Parser) -> None:
+    purpose = "the folder of the photos, if they are not where the source says"
+    parser.add_argument("--images", type=Path, metavar="DIR", help=purpose)
 
 
 def add_object_price(parser: Parser) -> None:

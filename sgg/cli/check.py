@@ -24,13 +24,10 @@ def run(options: Namespace) -> None:
         scored_relations,
     )
     from sgg.formats.check import describe, flaws
-    from sgg.formats.folders import find_parts
-    from sgg.formats.source_file import Request
-    from sgg.formats.sources import parse_source, read_part
+    from sgg.formats.sources import parts_of, read_part
 
-    path, split = parse_source(options.source, options.split)
     every_fatal = []
-    for number, part in enumerate(find_parts(path, Request(split))):
+    for number, part in enumerate(parts_of(options.source, options.split, options.images)):
         graphs = read_part(part)
         graphs.require_graphs()
         fatal = [*fatal_problems(graphs), *repeated_ids(graphs), *box_format_problems(graphs)]

@@ -20,5 +20,13 @@ def run(options: Namespace) -> None:
     from sgg.formats import read_graphs
 
     settings = scoring_arguments(options, options.a, options.b)
-    truth = read_graphs(options.truth, options.split)
-    publish(compare(truth, read_graphs(options.a), read_graphs(options.b), **settings), options)
+    truth = read_graphs(options.truth, options.split, options.images)
+    publish(
+        compare(
+            truth,
+            read_graphs(options.a, images=options.images),
+            read_graphs(options.b, images=options.images),
+            **settings,
+        ),
+        options,
+    )

@@ -37,7 +37,7 @@ def run(options: Namespace) -> None:
 
     refuse_to_overwrite(options.out, options.source)
     require_not_to_shadow(options.out, options.source)
-    graphs = read_graphs(options.source, options.split)
+    graphs = read_graphs(options.source, options.split, options.images)
     graphs.require_graphs()
     if options.confident:
         graphs = graphs.confident()

@@ -37,12 +37,12 @@ def run(options: Namespace) -> None:
     from sgg.visualization.names import public_title
 
     require_graphviz()
-    graphs = read_graphs(options.source, options.split)
+    graphs = read_graphs(options.source, options.split, options.images)
     graphs.require_graphs()
     reports = {}
     all_marks: Iterator[Marks | None] = iter(())
     if options.truth:
-        truth = read_graphs(options.truth, options.split or "test")
+        truth = read_graphs(options.truth, options.split or "test", options.images)
         report = evaluate(truth, graphs)
         reports, all_marks = {report.task: report}, mark_edges(truth, graphs)
 

@@ -19,5 +19,8 @@ def run(options: Namespace) -> None:
     from sgg.formats import read_graphs
 
     settings = scoring_arguments(options, options.predictions)
-    truth = read_graphs(options.truth, options.split)
-    publish(evaluate(truth, read_graphs(options.predictions), **settings), options)
+    truth = read_graphs(options.truth, options.split, options.images)
+    publish(
+        evaluate(truth, read_graphs(options.predictions, images=options.images), **settings),
+        options,
+    )

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sgg.cli.arguments import SPLITS, Parser, positive, refuse_to_overwrite
+from sgg.cli.arguments import SPLITS, Parser, add_images, positive, refuse_to_overwrite
 
 if TYPE_CHECKING:
     from sgg.evaluation import Comparison, Report
@@ -29,6 +29,7 @@ def add_scoring_options(parser: Parser) -> None:
         default="test",
         help="of a truth that holds several (default: test)",
     )
+    add_images(parser)
     add("--k", type=positive, nargs="+", default=[20, 50, 100], help="default: 20 50 100")
     add(
         "--per-pair",
@@ -57,7 +58,7 @@ def scoring_arguments(options: Namespace, *predictions: str) -> dict[str, Any]:
         refuse_to_overwrite(out, *filter(None, (options.truth, options.train, *predictions)))
     return {
         "protocol": options.protocol,
-        "train": read_graphs(options.train, "train") if options.train else None,
+        "train": read_graphs(options.train, "train", options.images) if options.train else None,
         "ks": options.k,
         "per_pair": options.per_pair,
         "iou": options.iou,

@@ -13,6 +13,7 @@ from sgg.config import CfgNode
 from sgg.core import GraphSet, InputError, Vocabulary
 from sgg.core.errors import counted
 from sgg.core.images import load_photo
+from sgg.core.masks import has_masks
 from sgg.core.validation import (
     box_format_problems,
     empty_boxes,
@@ -93,7 +94,7 @@ def training_set(cfg: CfgNode, workspace: Path) -> tuple[GraphSet, Tensor]:
         raise InputError(f"{graphs.source}: no box has an area; boxes are x1, y1, x2, y2")
     if cfg.MODEL.TRAINING != "detector" and len(graphs.relations) == 0:
         raise InputError(f"{graphs.source}: no relations; MODEL.TRAINING detector needs none")
-    if cfg.MODEL.MASK_ON and not any("mask" in keys for keys in graphs[0].extras.objects.values()):
+    if cfg.MODEL.MASK_ON and not has_masks(graphs):
         raise InputError(f"{graphs.place(0)}: no `mask`; add masks or set MODEL.MASK_ON False")
     return graphs, prints
 

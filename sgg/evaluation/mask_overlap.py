@@ -6,6 +6,7 @@ import numpy as np
 from pycocotools import mask as coco_mask
 
 from sgg.core import GraphSet, InputError
+from sgg.core.masks import with_encoded_masks
 
 
 def mask_overlap(predicted: GraphSet, truth: GraphSet, images: np.ndarray) -> np.ndarray:
@@ -22,7 +23,7 @@ def mask_overlap(predicted: GraphSet, truth: GraphSet, images: np.ndarray) -> np
 
 def _masks(graphs: GraphSet, image: int, size: list[int] | None) -> list[dict[str, Any]]:
     """Checked, because pycocotools never returns from masks whose runs cover unequal areas."""
-    keys, masks = graphs.extras(image).objects, []
+    keys, masks = with_encoded_masks(graphs[image]).extras.objects, []
     for row in range(np.diff(graphs.object_starts[image : image + 2]).item()):
         try:
             mask = keys.get(row, {}).get("mask")

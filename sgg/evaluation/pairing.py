@@ -107,6 +107,7 @@ class Pairing:
                     predicted.with_vocabulary(self.vocabulary),
                     ids=truth.ids,
                     images=truth.images,
+                    folder=truth.folder,
                     sizes=truth.sizes,
                     extras=partial(self._predicted_extras, chunk),
                     lines=None if lines is None else lines[self.partners[chunk]],

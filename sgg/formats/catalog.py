@@ -6,11 +6,13 @@ from pathlib import Path
 
 from sgg.core import GraphSet, InputError, SceneGraph
 from sgg.core.errors import suggestion
+from sgg.core.files import StrPath
 from sgg.core.graph import SPLITS
 from sgg.core.validation import validate
 from sgg.formats.sources import parse_source, read_graphs
 
 VG150_FOLDER = Path("data/vg")
+_VG150_SPLITS = {f"vg150_{split}": split for split in SPLITS}
 _LOADERS: dict[str, Callable[[Path], Iterable[SceneGraph]]] = {}
 
 
@@ -19,15 +21,20 @@ def register_dataset(name: str, load: Callable[[], Iterable[SceneGraph]]) -> Non
     _LOADERS[name] = lambda _workspace: load()
 
 
-def load_dataset(name: str, split: str, workspace: Path) -> GraphSet:
-    """A registered set or a path. Generated sets are written under `workspace`."""
+def load_dataset(name: str, split: str, workspace: Path, images: StrPath | None = None) -> GraphSet:
+    """A registered set or a path. Generated sets are written under `workspace`.
+
+    `images` is the folder of a path's or VG150's photos, if they are not where it says.
+    """
     if name in _LOADERS:
         return validate(GraphSet.of(_LOADERS[name](workspace), name))
+    if name in _VG150_SPLITS:
+        return _vg150(_VG150_SPLITS[name], images)
     path = parse_source(name)[0]
     if not path.exists():
-        hint = suggestion(name, [*_LOADERS, *map(str, path.parent.glob("*"))])
+        hint = suggestion(name, [*_LOADERS, *_VG150_SPLITS, *map(str, path.parent.glob("*"))])
         raise InputError(f"{name}: no such file or registered data set{hint}")
-    return read_graphs(name, split)
+    return read_graphs(name, split, images)
 
 
 def _demo(split: str, workspace: Path) -> GraphSet:
@@ -36,13 +43,12 @@ def _demo(split: str, workspace: Path) -> GraphSet:
     return demo_split(split, workspace)
 
 
-def _vg150(split: str, _workspace: Path) -> GraphSet:
+def _vg150(split: str, images: StrPath | None) -> GraphSet:
     if not any(VG150_FOLDER.glob("*.h5")):
         raise InputError(
             f"{VG150_FOLDER.absolute()}: no VG-SGG.h5; data/README.md says what goes there"
         )
-    return read_graphs(VG150_FOLDER, split)
+    return read_graphs(VG150_FOLDER, split, images)
 
 
-_LOADERS |= {f"vg150_{split}": partial(_vg150, split) for split in SPLITS}
 _LOADERS |= {f"demo_{split}": partial(_demo, split) for split in SPLITS}

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from sgg.core import Extras, GraphSet, InputError, Vocabulary
+from sgg.core.masks import encode_polygons
 from sgg.core.misplaced_keys import refuse_misplaced
 from sgg.formats.json_text import convert, decode
 from sgg.formats.records import (
@@ -97,8 +98,6 @@ def box_area(bbox: Sequence[float]) -> float:
 def mask_of(segmentation: Any, size: tuple[int, int], place: str) -> dict[str, Any] | None:
     if not segmentation or isinstance(segmentation, dict):
         return segmentation or None
-    from sgg.core.masks import encode_polygons
-
     if not 0 < size[0] * size[1] < 2**31:
         raise InputError(f"{place}: polygons need the image's true `width` and `height`")
     return encode_polygons(convert(segmentation, list[list[float]], place), *size)

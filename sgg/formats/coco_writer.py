@@ -11,6 +11,7 @@ from sgg.core import GraphSet, SceneGraph
 from sgg.core.errors import counted
 from sgg.core.files import atomic_file
 from sgg.core.graph import NO_SCORE
+from sgg.core.masks import with_encoded_masks
 from sgg.core.photo_headers import real_size
 from sgg.core.vocabulary import lookup
 from sgg.formats.coco import COCO_ID, OWN_INFO, box_area, mask_of
@@ -114,7 +115,9 @@ class _Writer:
 
     def annotations(self) -> Entries:
         ids = iter(self.object_ids)
-        for image_id, graph in zip(self.image_ids, self.graphs, strict=True):
+        for image_id, graph in zip(
+            self.image_ids, map(with_encoded_masks, self.graphs), strict=True
+        ):
             for row, (x1, y1, x2, y2) in enumerate(graph.boxes.tolist()):
                 box = [x1, y1, round(x2 - x1, 9), round(y2 - y1, 9)]
                 others = {"area": box_area(box), "iscrowd": 0} | graph.extras.objects.get(row, {})

@@ -15,6 +15,7 @@ from sgg.core.graph import NO_SCORE
 from sgg.core.graph_set import each_graph
 from sgg.formats.json_text import decoding
 from sgg.formats.losses import header_losses
+from sgg.formats.photos import relocated
 from sgg.formats.records import GraphRecord, Record, pack_records, plain_record
 from sgg.formats.source_file import SourceFile
 
@@ -30,7 +31,8 @@ def recognises(file: SourceFile) -> bool:
 
 
 def read(file: SourceFile) -> GraphSet:
-    return read_jsonl(file.path)
+    graphs = read_jsonl(file.path)
+    return graphs if file.request.photos is None else relocated(graphs, file.photos())
 
 
 def read_jsonl(path: Path) -> GraphSet:

@@ -1,10 +1,13 @@
 """The Panoptic Scene Graph data set's `psg.json`."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
 from sgg.core import Extras, GraphSet, InputError, Vocabulary
+from sgg.core.masks import PANOPTIC, SEGMENT
 from sgg.formats.json_text import decode
 from sgg.formats.records import (
     Box,
@@ -29,6 +32,7 @@ class _Annotation(msgspec.Struct):
 class _Segment(msgspec.Struct):
     category_id: int | None = None
     id: int | None = None
+    iscrowd: int = 0
 
 
 class _Image(msgspec.Struct):
@@ -40,6 +44,18 @@ class _Image(msgspec.Struct):
     width: Length = 0
     height: Length = 0
     pan_seg_file_name: str | None = None
+
+
+def _panoptic(name: str | None, folder: Path, photo: str) -> str | None:
+    """The PNG's path from the photo's folder, which stays right when the graph is converted."""
+    beside = os.path.normpath(os.path.join(folder, os.path.dirname(photo)))
+    roots = (f"{beside}/..", beside, folder, f"{folder}/coco", f"{folder}/../coco") if name else ()
+    paths = (
+        os.path.normpath(f"{root}/{inner}{name}")
+        for root in roots
+        for inner in ("", "annotations/")
+    )
+    return next((os.path.relpath(path, beside) for path in paths if os.path.isfile(path)), None)
 
 
 def read(file: SourceFile) -> GraphSet:
@@ -61,12 +77,12 @@ def read(file: SourceFile) -> GraphSet:
             own_split = "test" if str(image.image_id) in test_ids else "train"
             if split not in (None, own_split):
                 continue
-            record = GraphRecord(
-                image.image_id, photos.locate(image.file_name), image.width, image.height
-            )
+            photo = photos.locate(image.file_name)
+            record = GraphRecord(image.image_id, photo, image.width, image.height)
             kept = {
                 "split": None if split else own_split,
                 "pan_seg_file_name": image.pan_seg_file_name,
+                PANOPTIC: _panoptic(image.pan_seg_file_name, photos.folder, photo),
             }
             extras = Extras({key: value for key, value in kept.items() if value})
             for row, annotation in enumerate(image.annotations):
@@ -80,7 +96,9 @@ def read(file: SourceFile) -> GraphSet:
                     ObjectRecord(name_of(classes, category, "class", place), annotation.bbox)
                 )
                 if segment.id is not None:
-                    extras.objects[row] = {"segment_id": segment.id}
+                    extras.objects[row] = {SEGMENT: segment.id}
+                if segment.iscrowd:
+                    extras.objects.setdefault(row, {})["iscrowd"] = 1
             record.relations = [
                 RelationRecord(subject, name_of(predicates, predicate, "predicate", place), target)
                 for subject, target, predicate in image.relations

@@ -11,7 +11,8 @@ import msgspec
 from sgg.core import InputError
 from sgg.core.files import reading
 from sgg.formats.json_text import decode, fields_of, read_json
-from sgg.formats.photos import Photos
+from sgg.formats.photos import Photos, PhotoTree
+from sgg.formats.splits import split_named
 
 HDF5_SIGNATURE = b"\x89HDF"
 FIRST_LINE_LIMIT = 16 * 2**20
@@ -23,9 +24,11 @@ class Request:
 
     Args:
         split: the split that is wanted, if any.
+        photos: where the user said that the photos are.
     """
 
     split: str | None = None
+    photos: PhotoTree | None = None
     cache: dict[object, Any] = field(default_factory=dict)
 
 
@@ -88,7 +91,8 @@ class SourceFile:
 
     def photos(self, *subfolders: str) -> Photos:
         """Finds this file's photos, looking first in `subfolders`."""
-        key = self.path.parent, subfolders
-        if key not in self.request.cache:
-            self.request.cache[key] = Photos(self.path.parent, *subfolders)
+        folder, split = self.path.parent, split_named(self.path.name) or ""
+        if (key := (folder, subfolders, split)) not in self.request.cache:
+            photos = Photos(folder, *subfolders, tree=self.request.photos, hint=split)
+            self.request.cache[key] = photos
         return self.request.cache[key]

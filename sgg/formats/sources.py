@@ -15,19 +15,22 @@ from sgg.core.graph import SPLITS
 from sgg.core.validation import validate
 from sgg.formats.folders import Part, find_parts, several_sets
 from sgg.formats.format import FORMATS
+from sgg.formats.photos import PhotoTree
 from sgg.formats.records import Record, pack_records, plain_record
 from sgg.formats.source_file import Request
 from sgg.formats.splits import merge_splits, select_split, split_named
 
 
-def read_graphs(source: StrPath, split: str | None = None) -> GraphSet:
+def read_graphs(
+    source: StrPath, split: str | None = None, images: StrPath | None = None
+) -> GraphSet:
     """The graphs of a file or folder in any known format.
 
     `split`, or a `:train`, `:val` or `:test` after the path, chooses from a source that holds
-    several splits. Without either, all are read and each graph gets a `split` key.
+    several splits. Without either, all are read and each graph gets a `split` key. `images` is a
+    folder that holds the photos, at any depth, if they are not where the source says.
     """
-    path, split = parse_source(source, split)
-    parts = find_parts(path, Request(split))
+    path, parts = parse_source(source)[0], parts_of(source, split, images)
     if len(parts) == 1:
         return validate(read_part(parts[0]))
     splits = [part.split or "" for part in parts]
@@ -35,6 +38,13 @@ def read_graphs(source: StrPath, split: str | None = None) -> GraphSet:
         raise several_sets(path, parts)
     graphs = [validate(read_part(part)) for part in parts]
     return merge_splits(dict(zip(splits, graphs, strict=True)), str(path))
+
+
+def parts_of(source: StrPath, split: str | None, images: StrPath | None) -> list[Part]:
+    path, split = parse_source(source, split)
+    return find_parts(
+        path, Request(split, PhotoTree(Path(images).expanduser()) if images else None)
+    )
 
 
 def parse_source(source: StrPath, split: str | None = None) -> tuple[Path, str | None]:
