@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sgg.core import InputError
+from sgg.data.repeat_factors import repeated
 
 
 def derive_seed(*keys: int) -> int:
@@ -36,6 +37,7 @@ class Batches:
     accumulation: int = 1
     rank: int = 0
     world_size: int = 1
+    repeats: np.ndarray | None = None  # [items] how often an epoch shows each; by default once
 
     def __post_init__(self) -> None:
         if self.batch_size % (self.world_size * self.accumulation):
@@ -47,6 +49,8 @@ class Batches:
     def _epoch(self, number: int) -> np.ndarray:
         random = np.random.default_rng([self.seed, number])
         order = random.permutation(len(self.groups))
+        if self.repeats is not None:
+            order = repeated(order, self.repeats, random)
         order = order[self.groups[order].argsort(kind="stable")]
         batches = math.ceil(len(order) / self.batch_size)
         return random.permutation(np.resize(order, (batches, self.batch_size)))

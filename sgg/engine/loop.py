@@ -82,6 +82,8 @@ class Trainer:
     validate: Callable[[], dict[str, float]] | None = None
     # Named pictures for TensorBoard, [height, width, 3], made at each checkpoint.
     illustrate: Callable[[], dict[str, np.ndarray]] | None = None
+    repeats: np.ndarray | None = None  # [items], as Batches takes it
+    introduce: Callable[[], None] | None = None  # the first process calls it before step 1
 
     def __post_init__(self) -> None:
         self.solver = self.cfg.SOLVER
@@ -100,6 +102,7 @@ class Trainer:
             self.solver.ACCUMULATION_STEPS,
             comm.get_rank(),
             comm.get_world_size(),
+            self.repeats,
         )
 
     def _renumbered(self, state: dict[int, Any]) -> dict[int, Any]:
@@ -112,6 +115,8 @@ class Trainer:
         return {now[name]: state[at] for at, name in enumerate(then) if at in state}
 
     def train(self) -> None:
+        if self.introduce and self.step == 0 and comm.is_main_process():
+            self.introduce()
         self.folder.create()
         if any(parameter.requires_grad for parameter in self.objective.train().parameters()):
             self.optimizer = build_optimizer(self.model, self.solver)

@@ -17,8 +17,10 @@ from sgg.core import GraphSet, InputError
 from sgg.data.cache import CachedSamples
 from sgg.data.datasets import numbered_like, scoring_set, training_set
 from sgg.data.provenance import data_digest, trained_on
+from sgg.data.repeat_factors import repeat_factors
 from sgg.data.training_samples import TrainingSamples
 from sgg.deploy.fast_layers import use_fast_layers
+from sgg.engine.ceiling import log_ceiling
 from sgg.engine.loop import Trainer
 from sgg.engine.objective import Objective
 from sgg.engine.run_folder import RunFolder
@@ -170,8 +172,31 @@ class SceneGraphExperiment(Experiment):
 
         validate = partial(scorer.validate, folder.path) if self.val_scorer else None
         data = load, samples.groups
+        repeats = (
+            repeat_factors(self.graphs, cfg.DATALOADER.REPEAT_THRESHOLD)
+            if model.finds_relations
+            else None
+        )
+        split = "validation" if self.val_scorer else "training"
+        introduce = (
+            partial(log_ceiling, cfg, model, scorer.truth, split)
+            if cfg.MODEL.TRAINING == "relations"
+            else None
+        )
         label = f"{cfg.MODEL.TRAINING} step"
-        return Trainer(cfg, model, objective, *data, folder, start, label, validate, illustrate)
+        return Trainer(
+            cfg,
+            model,
+            objective,
+            *data,
+            folder,
+            start,
+            label,
+            validate,
+            illustrate,
+            repeats,
+            introduce,
+        )
 
     def _scorer(self, split: str) -> Scorer | None:
         if not (names := self.cfg.DATASETS[split]) and not self.inference:

@@ -1,5 +1,6 @@
 """Graph R-CNN and its parts. Start reading at graph_rcnn.py."""
 
+from sgg.modeling import reweighting  # noqa: F401
 from sgg.modeling.build import build_model, load_model
 from sgg.modeling.criterion import CRITERIA, Criterion
 from sgg.modeling.detectors import DETECTORS, Detector

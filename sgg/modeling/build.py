@@ -23,6 +23,7 @@ from sgg.modeling.priors import Priors
 from sgg.modeling.relation.frequency import FrequencyBias
 from sgg.modeling.relation.ranking import Ranking
 from sgg.modeling.relation.repn import AllPairs, RePN
+from sgg.modeling.relation.tde import TotalDirectEffect
 
 
 def build_model(cfg: CfgNode, priors: Priors) -> SceneGraphModel:
@@ -47,6 +48,8 @@ def _build(cfg: CfgNode, priors: Priors) -> SceneGraphModel:
     ranking = Ranking.from_config(cfg, priors)
     if own.FREQUENCY_ONLY:
         return FrequencyBaseline(priors=priors, detector=detector, ranking=ranking)
+    if cfg.TEST.TDE_WEIGHT != 1 and not own.TDE:
+        raise InputError("TEST.TDE_WEIGHT needs a model trained with MODEL.RELATION.TDE True")
     label_embedding: nn.Linear | TextLabels
     if (text := own.TEXT).ENCODER:
         label_embedding = TextLabels(classes, own.LABEL_DIM, text.ENCODER, text.DIM, text.NOISE)
@@ -62,6 +65,7 @@ def _build(cfg: CfgNode, priors: Priors) -> SceneGraphModel:
         head=RELATION_HEADS[own.ALGORITHM].from_config(cfg, priors),
         frequency_bias=FrequencyBias(priors, own.FREQUENCY_TRUST) if own.FREQUENCY_BIAS else None,
         ranking=ranking,
+        tde=TotalDirectEffect(own.DIM, cfg.TEST.TDE_WEIGHT) if own.TDE else None,
     )
 
 

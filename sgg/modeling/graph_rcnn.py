@@ -38,6 +38,7 @@ class GraphRCNN(SceneGraphModel):
         head: the attentional GCN, or another of `RELATION_HEADS`.
         frequency_bias: is added to the predicates' logits, unless it is None.
         ranking: turns logits into each image's best triplets.
+        tde: debiases the head's logits at test time, unless it is None.
     """
 
     def __init__(
@@ -51,10 +52,12 @@ class GraphRCNN(SceneGraphModel):
         head: RelationHead,
         frequency_bias: FrequencyBias | None,
         ranking: Ranking,
+        tde: nn.Module | None = None,
     ) -> None:
         super().__init__(priors=priors, detector=detector)
         self.label_embedding, self.repn, self.encoder = label_embedding, repn, encoder
         self.head, self.frequency_bias, self.ranking = head, frequency_bias, ranking
+        self.tde = tde
 
     def forward(
         self,
@@ -81,7 +84,8 @@ class GraphRCNN(SceneGraphModel):
             if self.frequency_bias is not None:
                 bias = self.frequency_bias(graph.labels, pairs, leave_out)
                 graph = graph._replace(predicate_bias=bias)
-            logits = self.encoder.with_sides(self.head(graph), graph)
+            logits = self.head(graph) if self.tde is None else self.tde(self.head, graph)
+            logits = self.encoder.with_sides(logits, graph)
             if sample_pairs is not None:
                 return RelationOutputs(relatedness, graph, logits)
             prediction = self.ranking(nodes, pairs, valid, logits, relatedness)

@@ -23,6 +23,7 @@ VARIANTS = [
     {"MODEL.REPN.GEOMETRY": False, "MODEL.REPN.NMS_OVERLAP": "paper"},
     {"MODEL.RELATION.FREQUENCY_BIAS": False, "MODEL.RELATION.USE_PIXELS": False},
     {"MODEL.RELATION.CHIRAL": True},
+    {"MODEL.RELATION.TDE": True, "MODEL.CRITERION.NAME": "reweighted"},
     *(
         {"MODEL.RELATION.ALGORITHM": name, "MODEL.REPN.ENABLED": repn}
         for name, repn in product(RELATION_HEADS, (True, False))
