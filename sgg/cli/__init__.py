@@ -12,6 +12,7 @@ COMMANDS = {
     "predict": "turn any photos into scene graphs",
     "evaluate": "score any model's predictions",
     "compare": "score two models' predictions, with paired intervals",
+    "sweep": "train several seeds, heads and settings",
     "table": "put runs or reports into a table for a paper",
     "convert": "write a data set in another format",
     "check": "count a data set and list its problems",

@@ -60,22 +60,30 @@ def parse(arguments: list[str]) -> Namespace:
         parser.error("--instance takes a number above 0, or -1 for all images")
     if options.session is not None and not re.fullmatch(r"[\w.-]+", options.session):
         parser.error(f"--session takes a number or a word, not {options.session!r}")
+    require_detectron2(parser)
+    return options
+
+
+def require_detectron2(parser: Parser) -> None:
     if find_spec("detectron2") is None:
         parser.error(
             "training and --inference need Detectron2, which is not on PyPI: use ./run in a clone, "
             "or `conda install -c conda-forge detectron2`, or `pip install --no-build-isolation "
             "git+https://github.com/facebookresearch/detectron2.git`"
         )
-    return options
 
 
-def run(options: Namespace) -> None:
+def prepare_libraries() -> None:
     import warnings
 
     # Detectron2 0.6 calls parts of torch and setuptools that have since been deprecated.
     warnings.filterwarnings("ignore", module="detectron2|fvcore|pkg_resources")
     warnings.filterwarnings("ignore", message="torch.meshgrid|pkg_resources")
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def run(options: Namespace) -> None:
+    prepare_libraries()
 
     from sgg.config import find_config
     from sgg.config.loading import file_entries

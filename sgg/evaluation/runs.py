@@ -60,9 +60,12 @@ def report_files(path: Path) -> list[Path]:
     """A report, a run's folder, or every run below a folder."""
     if not path.is_dir():
         return [path]
-    if (path / METRICS_FILE).exists():
-        return [path / METRICS_FILE]
-    if files := sorted(path.rglob(METRICS_FILE)):
+    files = []
+    for folder, inner, names in os.walk(path):
+        files += [Path(folder, METRICS_FILE)] * (METRICS_FILE in names)
+        is_run = METRICS_FILE in names or CONFIG_FILE in names  # its subfolders hold old results
+        inner[:] = [] if is_run else sorted(inner)
+    if files:
         return files
     raise InputError(f"{path}: holds no {METRICS_FILE}; has the run finished, with a test set?")
 

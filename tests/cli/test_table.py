@@ -36,6 +36,7 @@ def test_seeds_share_a_row_and_the_best_is_marked(tmp_path):
     for seed, recall in enumerate([60, 62, 64]):
         save_run(tmp_path / f"grcnn/seed_{seed}", recall, seed)
     save_run(tmp_path / "imp/seed_0", 50, head="b")
+    save_run(tmp_path / "imp/seed_0/earlier/1", 99, head="c")
     assert succeeds("table", tmp_path).splitlines()[:4] == [
         "| Model | Seeds | R@50 | mR@50 |",
         "| --- | ---: | ---: | ---: |",

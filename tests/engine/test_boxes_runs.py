@@ -8,7 +8,7 @@ from helpers import ROOT, random_boxes, read_lines, record, refused, succeeds, w
 
 from sgg.checkpoint import Checkpoint
 from sgg.config import load_config
-from tools.experiments.ablation import VARIANTS, columns, settings, train
+from tools.experiments import ablation
 from tools.experiments.adjustment_curve import STRENGTHS, curve, plot
 from tools.experiments.held_out import HeldOut
 from tools.experiments.pair_recall import pair_recall
@@ -108,11 +108,11 @@ def test_held_out_detections_score_as_the_run_did(trained, scenes):
         assert found["SGGen+@50"] == pytest.approx(stored["SGGen+@50"], abs=0.01)
 
 
-def test_every_variant_of_the_ablation_trains_and_gets_a_cell(data):
-    common = settings(data, None, 1, Path())
-    runs = {name: [train(common + own.split(), Path(name))] for name, own in VARIANTS.items()}
-    cells = columns(runs, data / "val.jsonl")
-    assert [len(column) for column in cells.values()] == [len(VARIANTS)] * 2
+def test_every_variant_of_the_ablation_trains_and_gets_a_row(data, capsys):
+    options = "--steps", "1", "--seeds", "1", "--jobs", "1", "--set", "MODEL.RELATION.DIM 8"
+    assert ablation.main(["--boxes", str(data), *options, "--only", *ablation.STUDIES]) == 0
+    rows = [line for line in capsys.readouterr().out.splitlines() if " | 1 | " in line]
+    assert len(rows) == len(ablation.VARIANTS)
 
 
 def test_the_frequency_table_is_counted_again_on_other_data(data):

@@ -191,7 +191,9 @@ def test_stepwise_training_with_a_cache_that_cannot_go_stale(tiny, scenes, tmp_p
         "()",
     )
     common += "INPUT.RANDOM_FLIP", "none", "SOLVER.MAX_ITER", 3
-    succeeds(*common, "MODEL.TRAINING", "stepwise", "OUTPUT_DIR", "both")
+    log = succeeds(*common, "MODEL.TRAINING", "stepwise", "OUTPUT_DIR", "both")
+    assert log.count("Recall ceiling: ") == 1
+    assert log.rindex("detector step") < log.index("Recall ceiling") < log.index("relations step")
 
     def entries():
         return {entry: entry.stat().st_mtime_ns for entry in Path("cache").glob("*/*")}

@@ -1,119 +1,102 @@
-"""Train every algorithm, and Graph R-CNN without each of its parts, and print the table.
+"""Sweep every head, each debiasing method, and Graph R-CNN without each of its parts.
 
-Each data folder holds train.jsonl and val.jsonl. Finished runs are not trained again.
+Each data folder holds a train split and those of --splits. Finished runs are not trained again.
 """
 
 import argparse
-import contextlib
-import io
-import multiprocessing
-from concurrent.futures import ProcessPoolExecutor
-from itertools import product
+import shlex
 from pathlib import Path
-from statistics import mean
 
-import torch
-
-from sgg import InputError
 from sgg.checkpoint import Checkpoint
 from sgg.cli import main as sgg
-from sgg.core.tables import Table
-from sgg.modeling import load_model
 from sgg.modeling.heads import RELATION_HEADS
 from tools.arguments import reporting_errors
-from tools.experiments.held_out import HeldOut
 
-VARIANTS = {
-    "frequency table": "--use_freq_prior",
-    **{name: f"--algorithm {name}" for name in RELATION_HEADS},
-    "no attention": "MODEL.AGCN.ATTENTION False",
-    "no GCN": "MODEL.AGCN.FEATURE_LAYERS 0 MODEL.AGCN.SCORE_LAYERS 0",
-    "pure φ·ψ": "MODEL.REPN.GEOMETRY False",
-    "no RePN": "MODEL.REPN.ENABLED False",
-    "no bias": "MODEL.RELATION.FREQUENCY_BIAS False",
+STUDIES = {
+    "heads": {
+        "frequency table": "MODEL.RELATION.FREQUENCY_ONLY True",
+        **{name: f"MODEL.RELATION.ALGORITHM {name}" for name in RELATION_HEADS},
+    },
+    "debiasing": {
+        "logit adjustment": "TEST.LOGIT_ADJUSTMENT 0.9",
+        "reweighting": "MODEL.CRITERION.NAME reweighted",
+        "repeat factors": "DATALOADER.REPEAT_THRESHOLD 0.3",
+        "TDE": "MODEL.RELATION.TDE True",
+    },
+    "parts": {
+        "no attention": "MODEL.AGCN.ATTENTION False",
+        "no GCN": "MODEL.AGCN.FEATURE_LAYERS 0 MODEL.AGCN.SCORE_LAYERS 0",
+        "pure φ·ψ": "MODEL.REPN.GEOMETRY False",
+        "no RePN": "MODEL.REPN.ENABLED False",
+        "no bias": "MODEL.RELATION.FREQUENCY_BIAS False",
+    },
+    "encoders": {"plain": "MODEL.RELATION.CHIRAL False", "chiral": "MODEL.RELATION.CHIRAL True"},
 }
-ENCODERS = {"plain": "MODEL.RELATION.CHIRAL False", "chiral": "MODEL.RELATION.CHIRAL True"}
-METRICS = ("R@50", "mR@50")
-TASK_NAMES = {"sgdet": "SGDet", "predcls": "PredCls"}
+VARIANTS = {name: settings for study in STUDIES.values() for name, settings in study.items()}
 
 
-def train(arguments: list[str], folder: Path) -> Path:
-    weights = folder / "model_final.pth"
-    if not weights.exists():
-        with contextlib.redirect_stdout(io.StringIO()):
-            if sgg([*arguments, "OUTPUT_DIR", str(folder)]):
-                raise InputError(f"{folder}: training failed")
-        print(f"Trained {folder}", flush=True)
-    return weights
+def detector_alone(path: Path) -> Path | None:
+    """A whole model would hand its trained relation stage to every variant."""
+    candidates = path, path.parent / "detector" / "model_final.pth"
+    return next(
+        (
+            x
+            for x in candidates
+            if (x == path or x.exists())
+            and Checkpoint.load(x).config["MODEL.TRAINING"] == "detector"
+        ),
+        None,
+    )
 
 
-def settings(data: Path, detector: Path | None, steps: int, out: Path) -> list[str]:
-    own = f"DATASETS.TEST () SOLVER.MAX_ITER {steps} SOLVER.CHECKPOINT_PERIOD {steps}".split()
-    own += ["DATASETS.TRAIN", str(data / "train.jsonl")]
-    if detector is None:
-        return ["--config-file", "configs/sgg_boxes.yaml", *own]
-    frozen = "--config-file configs/sgg_fast.yaml MODEL.TRAINING relations".split()  # noqa: SIM905
-    frozen += ["MODEL.WEIGHTS", str(detector), "MODEL.RELATION.CACHE_DIR", str(out / "cache")]
-    return [*frozen, *own, "SOLVER.RELATIONS.STEP_FACTOR", "1"]
-
-
-def columns(runs: dict[str, list[Path]], source: Path) -> dict[str, list[str]]:
-    """Under each heading, a cell per variant: the mean over seeds, and half their range."""
-    held_out, cells = HeldOut(next(iter(runs.values()))[0], str(source)), {}
-    stages = [[load_model(Checkpoint.load(path)) for path in paths] for paths in runs.values()]
-    for task in held_out.nodes:
-        scores = [[held_out.score(task, stage) for stage in seeds] for seeds in stages]
-        for metric in METRICS:
-            values = ([one[metric] for one in seeds] for seeds in scores)
-            cells[f"{source.parent.name} {TASK_NAMES[task]} {metric}"] = [
-                f"{mean(own):.1f} ± {(max(own) - min(own)) / 2:.1f}" for own in values
-            ]
-    return cells
-
-
-def main() -> None:
+def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--photos", type=Path, metavar="DIR", help="data to train on the frozen --detector")
     add("--detector", type=Path, metavar="FILE", help="a checkpoint of configs/sgg_fast.yaml")
     add("--boxes", type=Path, nargs="*", default=[], metavar="DIR", help="data without photos")
-    add("--steps", type=int, default=400)
-    add("--seeds", type=int, default=2)
     add(
         "--only",
         nargs="+",
-        choices=[*VARIANTS, *ENCODERS],
-        default=list(VARIANTS),
-        metavar="VARIANT",
+        choices=[*STUDIES, *VARIANTS],
+        default=["heads", "debiasing", "parts"],
+        metavar="NAME",
+        help=f"single variants, or studies: {', '.join(STUDIES)}",
     )
+    add("--steps", type=int, help="default: the config's whole schedule")
+    add("--seeds", type=int, default=3)
     add("--splits", nargs="+", default=["val"])
-    add("--jobs", type=int, default=2, help="runs at once, on one thread each")
+    add("--jobs", type=int, default=2, help="runs at once")
     add("--out", type=Path, default=Path("output/ablation"))
-    options = parser.parse_args()
+    add("--set", default="", metavar='"KEY VALUE ..."', help="config settings for every variant")
+    options = parser.parse_args(arguments)
     if bool(options.photos) != bool(options.detector) or not (options.photos or options.boxes):
         parser.error("give --photos with --detector, or --boxes, or both")
-    detectors = {options.photos: options.detector} if options.photos else {}
-    detectors |= dict.fromkeys(options.boxes)
-    out, context = options.out.absolute(), multiprocessing.get_context("spawn")
-    with (
-        reporting_errors(parser),
-        ProcessPoolExecutor(options.jobs, context, torch.set_num_threads, (1,)) as pool,
-    ):
-        started: dict[Path, dict[str, list]] = {data: {} for data in detectors}
-        for seed, data, name in product(range(options.seeds), detectors, options.only):
-            arguments = settings(data, detectors[data], options.steps, out)
-            arguments += ["SEED", str(seed), *(VARIANTS | ENCODERS)[name].split()]
-            folder = out / data.name / f"{name}, {options.steps} steps, seed {seed}"
-            started[data].setdefault(name, []).append(pool.submit(train, arguments, folder))
-        scored: dict[str, list] = {split: [] for split in options.splits}
-        for (data, own), split in product(started.items(), options.splits):
-            runs = {name: [run.result() for run in seeds] for name, seeds in own.items()}
-            scored[split].append(pool.submit(columns, runs, data / f"{split}.jsonl"))
-        for split, parts in scored.items():
-            cells = {"": options.only} | {k: v for part in parts for k, v in part.result().items()}
-            table = Table([list(cells), *zip(*cells.values(), strict=True)])
-            print(f"\n{split}\n\n{table.markdown()}")
+    configs = {data: ["configs/sgg_boxes.yaml"] for data in options.boxes}
+    if options.photos:
+        with reporting_errors(parser):
+            detector = detector_alone(options.detector)
+        if detector is None:
+            parser.error(f"{options.detector}: give the checkpoint of a detector alone")
+        frozen = ["MODEL.TRAINING", "relations", "MODEL.WEIGHTS", str(detector)]
+        cache = ["MODEL.RELATION.CACHE_DIR", str(options.out.absolute() / "cache")]
+        configs[options.photos] = ["configs/sgg_fast.yaml", *frozen, *cache]
+    common = ["--seeds", options.seeds, "--jobs", options.jobs, *shlex.split(options.set)]
+    if options.steps:
+        common += ["SOLVER.MAX_ITER", options.steps, "SOLVER.RELATIONS.STEP_FACTOR", 1]
+    names = dict.fromkeys(name for only in options.only for name in STUDIES.get(only, [only]))
+    common += [f"--setting={name}: {VARIANTS[name]}" for name in names]
+    status = 0
+    for data, config in configs.items():
+        for split in options.splits:
+            print(f"\n{data}, {split}")
+            sources = ["DATASETS.TRAIN", f"{data}:train", "DATASETS.TEST", f"{data}:{split}"]
+            words = ["--config-file", *config, *sources, *common, "--out", options.out / data.name]
+            status = sgg(["sweep", *map(str, words)]) or status
+            if status == 130:
+                return status
+    return status
 
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())
