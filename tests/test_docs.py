@@ -4,6 +4,7 @@ import pytest
 from helpers import ROOT
 
 PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES += sorted(ROOT.glob("projects/*/README.md"))
 EXAMPLES = {
     "chirality.md": "lifted",
     "formats.md": "graphs",

@@ -26,6 +26,7 @@ def warm_start(
 ) -> None:
     """Copy what fits of `weights`, whose vocabulary is `names`, and log what did not."""
     own, fresh, partial = model.state_dict(), set(), set()
+    has_backbone = not names.objects or any(".backbone." in name for name in weights)
     growth = _growth(cfg, model) if names.objects and names != model.vocabulary else {}
     classes = lookup(model.vocabulary.objects, names.objects)
     predicates = lookup(model.vocabulary.predicates, names.predicates)
@@ -50,12 +51,9 @@ def warm_start(
         if stored is not None and stored.shape == tensor.shape:
             tensor.copy_(stored.where(found, tensor))
             partial |= set() if found.all() else {_part(name)}
-        elif tensor.dim() == 4 and ".backbone." in name and ".fpn_" not in name:
-            if any(".backbone." in other for other in weights) or not names.objects:
-                shape, name = list(tensor.shape), name.removeprefix("detector.rcnn.")
-                raise InputError(
-                    f"{source}: does not fit this backbone: no {name} of shape {shape}"
-                )
+        elif has_backbone and tensor.dim() == 4 and ".backbone." in name and ".fpn_" not in name:
+            shape, name = list(tensor.shape), name.removeprefix("detector.rcnn.")
+            raise InputError(f"{source}: does not fit this backbone: no {name} of shape {shape}")
         elif tensor.dim() > 1:
             fresh.add(_part(name))
     if not any(name in own for name in weights):

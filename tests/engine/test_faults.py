@@ -124,6 +124,7 @@ def test_validation_keeps_the_best_model_and_disturbs_nothing(trained, tiny, sce
     monkeypatch.setattr(Scorer, "validate", lambda *call: {"x": next(scores)} | validate(*call))
     log = succeeds(*tiny, "DATASETS.VAL", scenes, "TEST.EVAL_PERIOD", 2, "OUTPUT_DIR", "out")
     assert log.count("sgdet R@50") == 3
+    assert "model_best.pth scored 3.00 and the final model only 2.00" in log
     assert Checkpoint.load(Path("out/model_best.pth")).step == 4
     assert_same_weights("out", trained)
     scores = iter([0])
