@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
+from sgg.checkpoint import Checkpoint
 from sgg.config import CfgNode
-from sgg.core import GraphSet, InputError, Vocabulary
+from sgg.core import GraphSet, InputError
 from sgg.core.errors import counted
 from sgg.core.images import load_photo
 from sgg.core.masks import has_masks
@@ -26,6 +27,7 @@ from sgg.core.vocabulary import lookup
 from sgg.data.provenance import fingerprints
 from sgg.data.samples import MAX_OBJECTS, MAX_WITHOUT_REPN, require_few_objects
 from sgg.formats import load_dataset
+from sgg.modeling import Priors
 from sgg.modeling.baselines import SceneGraphModel
 
 logger = logging.getLogger(__name__)
@@ -99,12 +101,13 @@ def training_set(cfg: CfgNode, workspace: Path) -> tuple[GraphSet, Tensor]:
     return graphs, prints
 
 
-def numbered_like(graphs: GraphSet, detector: Vocabulary, source: Path) -> GraphSet:
+def numbered_like(graphs: GraphSet, checkpoint: Checkpoint) -> GraphSet:
     """The graphs under a trained detector's class numbers."""
+    detector = Priors.stored_in(checkpoint).vocabulary
     used = [graphs.vocabulary.objects[label] for label in np.unique(graphs.labels)]
     if unknown := _missing_from(detector.objects, used):
         raise InputError(
-            f"{source}: the detector's vocabulary lacks {len(unknown)} classes "
+            f"{checkpoint.path}: the detector's vocabulary lacks {len(unknown)} classes "
             f"of {graphs.source}, such as {unknown[0]!r}"
         )
     return graphs.with_vocabulary(replace(graphs.vocabulary, objects=detector.objects))

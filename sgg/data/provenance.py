@@ -7,10 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sgg.core import GraphSet
+from sgg.checkpoint import Checkpoint
+from sgg.core import GraphSet, InputError
 from sgg.core.graph import locate
 from sgg.core.ragged import owners
 from sgg.core.vocabulary import canonical
+from sgg.modeling import Priors
 
 
 def _hashes(texts: list[str]) -> np.ndarray:
@@ -30,6 +32,11 @@ def fingerprints(graphs: GraphSet) -> Tensor:
     return torch.from_numpy(np.column_stack([photos * (graphs.images != ""), contents]))
 
 
+def with_earlier(prints: Tensor, checkpoint: Checkpoint) -> Tensor:
+    """These fingerprints, and those of all that `checkpoint` was trained on."""
+    return torch.cat([prints, checkpoint.metadata.get("fingerprints", prints)]).unique(dim=0)
+
+
 def trained_on(graphs: GraphSet, training: Tensor) -> int:
     """How many of the graphs have the photo or the objects of a `training` fingerprint."""
     return int(torch.isin(fingerprints(graphs), training[training != 0]).any(dim=1).sum())
@@ -39,3 +46,15 @@ def data_digest(graphs: GraphSet) -> str:
     """Changes with any annotation, and with their order."""
     columns = graphs.object_starts, graphs.boxes, graphs.labels, graphs.relations
     return hashlib.sha256(b"".join(column.tobytes() for column in columns)).hexdigest()
+
+
+def resumed_priors(checkpoint: Checkpoint, graphs: GraphSet) -> Priors:
+    """The checkpoint's own, provided that it was trained on these very graphs."""
+    stored, digest = Priors.stored_in(checkpoint), data_digest(graphs)
+    if stored.vocabulary != graphs.vocabulary:
+        raise InputError(f"{checkpoint.path}: its vocabulary is not that of {graphs.source}")
+    # Checkpoints before format 3 have only the counts.
+    has_same_counts = stored.triplet_counts.equal(Priors.count(graphs).triplet_counts)
+    if not has_same_counts or checkpoint.metadata.get("data", digest) != digest:
+        raise InputError(f"{checkpoint.path}: was trained on other data than {graphs.source}")
+    return stored

@@ -2,30 +2,23 @@
 
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from sgg.checkpoint import Checkpoint
 from sgg.config import CfgNode, find_config, flatten, load_config
 from sgg.config.keys import configures_detector
-from sgg.core import GraphSet, InputError
-from sgg.data.cache import CachedSamples
+from sgg.core import InputError
 from sgg.data.datasets import numbered_like, scoring_set, training_set
-from sgg.data.provenance import data_digest, trained_on
-from sgg.data.repeat_factors import repeat_factors
-from sgg.data.training_samples import TrainingSamples
+from sgg.data.provenance import data_digest, resumed_priors, trained_on, with_earlier
 from sgg.deploy.fast_layers import use_fast_layers
-from sgg.engine.ceiling import log_ceiling
 from sgg.engine.loop import Trainer
-from sgg.engine.objective import Objective
 from sgg.engine.run_folder import RunFolder
 from sgg.engine.runner import Experiment
 from sgg.engine.scorer import RESULT_FILES, Scorer
+from sgg.engine.stages import stage_config, stage_trainer
 from sgg.engine.starting_weights import initialise, named_checkpoint
 from sgg.modeling import Priors, build_model, load_model
 from sgg.modeling.baselines import SceneGraphModel
@@ -33,34 +26,14 @@ from sgg.visualization import require_graphviz
 
 logger = logging.getLogger(__name__)
 ALGORITHM_KEY, FREQUENCY_KEY = "MODEL.RELATION.ALGORITHM", "MODEL.RELATION.FREQUENCY_ONLY"
-NO_FINGERPRINTS = torch.zeros(0, 2, dtype=torch.int64)
-
-
-def stage_config(cfg: CfgNode, training: str) -> CfgNode:
-    """The settings of one stage: `detector`, `relations`, `joint` or `boxes`."""
-    cfg = cfg.clone()
-    cfg.MODEL.TRAINING = training
-    if training == "relations":
-        solver, own = cfg.SOLVER, cfg.SOLVER.RELATIONS
-        solver.MAX_ITER = max(1, round(solver.MAX_ITER * own.STEP_FACTOR))
-        solver.STEPS = [round(step * own.STEP_FACTOR) for step in solver.STEPS]
-        for key in "IMS_PER_BATCH", "BASE_LR", "WEIGHT_DECAY":
-            solver[key] = own[key] or solver[key]
-        if cfg.MODEL.RELATION.CACHE_DIR:
-            cfg.DATALOADER.NUM_WORKERS = 0  # a miss runs the detector, which lives in this process
-    return cfg
+FROZEN = ("relations", "boxes")  # the kinds of training that leave the detector as it is
 
 
 class SceneGraphExperiment(Experiment):
     """Trains the parts that MODEL.TRAINING names, and scores every task that the model has."""
 
     FIRST_STAGE, RESULT_FILES = "detector", RESULT_FILES
-    FIXED_KEYS = (
-        *Experiment.FIXED_KEYS,
-        "MODEL.TRAINING",
-        "MODEL.BACKBONE.FREEZE_AT",
-        FREQUENCY_KEY,
-    )
+    FIXED_KEYS = ("SOLVER.OPTIMIZER", "MODEL.TRAINING", "MODEL.BACKBONE.FREEZE_AT", FREQUENCY_KEY)
 
     def load_config(self, overrides: Mapping[str, Any]) -> CfgNode:
         return load_config(self.config_path, overrides)
@@ -77,50 +50,62 @@ class SceneGraphExperiment(Experiment):
         super().run()
 
     def stages(self, resumed: Checkpoint | None, earlier: Checkpoint | None) -> list[Trainer]:
-        training, stored = self.cfg.MODEL.TRAINING, resumed or earlier
-        is_frozen = training in ("relations", "boxes")
-        freezes_rcnn = is_frozen and self.cfg.MODEL.DETECTOR.NAME == "rcnn"
         self.graphs, self.fingerprints = training_set(self.cfg, self.folder.path)
-        start = None
-        if self.cfg.MODEL.WEIGHTS and resumed is None:
+        logger.info("Training on %s: %s", self.graphs.source, self.graphs.census())
+        self.model = model = self._starting_model(resumed, earlier)
+        for backbone, _ in model.to(self.device).detector.backbones():
+            use_fast_layers(backbone)
+        self.test_scorer, self.val_scorer = self._scorer("TEST"), self._scorer("VAL")
+        if self.cfg.MODEL.TRAINING != "stepwise":
+            return [self._stage(self.cfg.MODEL.TRAINING, model, self.folder, resumed)]
+        last = self._stage("relations", model, self.folder, resumed)
+        alone = SceneGraphModel(priors=model.priors, detector=model.detector).to(self.device)
+        if resumed is not None:
+            return [last]
+        return [self._stage("detector", alone, self.first_stage, earlier), last]
+
+    def _stage(
+        self, training: str, model: SceneGraphModel, folder: RunFolder, resumed: Checkpoint | None
+    ) -> Trainer:
+        cfg = stage_config(self.cfg, training)
+        seen = {"data": data_digest(self.graphs), "fingerprints": self.fingerprints}
+        start = self.starting_point(cfg, model.priors.metadata() | seen, resumed)
+        if resumed is not None:
+            resumed.restore(model)
+        return stage_trainer(cfg, model, self.graphs, folder, start, self.val_scorer)
+
+    def _starting_model(
+        self, resumed: Checkpoint | None, earlier: Checkpoint | None
+    ) -> SceneGraphModel:
+        """A checkpoint that is resumed or frozen also decides the config and the class numbers."""
+        own, stored, start = self.cfg.MODEL, resumed or earlier, None
+        freezes_rcnn = own.TRAINING in FROZEN and own.DETECTOR.NAME == "rcnn"
+        if own.WEIGHTS and resumed is None:
             start = named_checkpoint(self.cfg, self.config_path, freezes_rcnn)
         elif freezes_rcnn and resumed is None:
             start = self._detector_of_another_run()
         if source := stored or start:
-            self.fingerprints = _joined(self.fingerprints, source)
+            self.fingerprints = with_earlier(self.fingerprints, source)
             if stored or freezes_rcnn:
                 self.adopt(source, None if resumed else configures_detector)
             if freezes_rcnn:
-                self.graphs = numbered_like(
-                    self.graphs, Priors.stored_in(source).vocabulary, source.path
-                )
-        logger.info("Training on %s: %s", self.graphs.source, self.graphs.census())
-        priors = Priors.count(self.graphs, self.cfg.MODEL.RELATION.MIRRORED)
+                self.graphs = numbered_like(self.graphs, source)
         if stored:
-            priors = self._require_same_data(stored, priors)
-        last = stage_config(self.cfg, "relations" if training == "stepwise" else training)
+            priors = resumed_priors(stored, self.graphs)
+        else:
+            priors = Priors.count(self.graphs, self.cfg.MODEL.RELATION.MIRRORED)
         torch.manual_seed(self.cfg.SEED)
-        self.model = model = build_model(last, priors)
-        if not (model.detector.is_trainable or is_frozen):
+        model = build_model(self.cfg, priors)
+        if not (model.detector.is_trainable or own.TRAINING in FROZEN):
             raise InputError(
-                f"{self.config_path}: the detector {last.MODEL.DETECTOR.NAME!r} cannot be trained; "
+                f"{self.config_path}: the detector {own.DETECTOR.NAME!r} cannot be trained; "
                 "set MODEL.TRAINING relations, or boxes to train without photos"
             )
         if start and freezes_rcnn:
             start.restore(model.detector, "detector.")  # no part of it may be missing
         if resumed is None:
-            initialise(last, model, self.graphs, start)
-        for backbone, _ in model.to(self.device).detector.backbones():
-            use_fast_layers(backbone)
-        self.test_scorer, self.val_scorer = self._scorer("TEST"), self._scorer("VAL")
-        stages = [self._trainer(last, model, self.folder, resumed)]
-        if training == "stepwise" and resumed is None:
-            alone = SceneGraphModel(priors=priors, detector=model.detector).to(self.device)
-            stages.insert(
-                0,
-                self._trainer(stage_config(self.cfg, "detector"), alone, self.first_stage, earlier),
-            )
-        return stages
+            initialise(self.cfg, model, self.graphs, start)
+        return model
 
     def _detector_of_another_run(self) -> Checkpoint:
         if not (name := self.cfg.MODEL.DETECTOR_CONFIG):
@@ -138,98 +123,27 @@ class SceneGraphExperiment(Experiment):
             "or name its checkpoint with MODEL.WEIGHTS"
         )
 
-    def _require_same_data(self, checkpoint: Checkpoint, priors: Priors) -> Priors:
-        stored, source, digest = (
-            Priors.stored_in(checkpoint),
-            self.graphs.source,
-            data_digest(self.graphs),
-        )
-        if stored.vocabulary != priors.vocabulary:
-            raise InputError(f"{checkpoint.path}: its vocabulary is not that of {source}")
-        is_same = stored.triplet_counts.equal(priors.triplet_counts)
-        if not is_same or checkpoint.metadata.get("data", digest) != digest:
-            raise InputError(f"{checkpoint.path}: was trained on other data than {source}")
-        return stored
-
-    def _trainer(
-        self, cfg: CfgNode, model: SceneGraphModel, folder: RunFolder, resumed: Checkpoint | None
-    ) -> Trainer:
-        seen = {"data": data_digest(self.graphs), "fingerprints": self.fingerprints}
-        start = self.starting_point(cfg, model.priors.metadata() | seen, resumed)
-        if resumed is not None:
-            resumed.restore(model)
-        objective = Objective(cfg, model).to(self.device)
-        samples = TrainingSamples(cfg, self.graphs, model.priors.mirrored, model.detector.resize)
-        load: Any = samples
-        if cfg.MODEL.TRAINING == "relations" and cfg.MODEL.RELATION.CACHE_DIR:
-            home = folder.path / Path(cfg.MODEL.RELATION.CACHE_DIR).expanduser()
-            load = CachedSamples(cfg, model, samples, objective.tasks, home)
-        scorer = replace(self.val_scorer or Scorer(cfg, model, self.graphs), model=model)
-
-        def illustrate() -> dict[str, np.ndarray]:
-            samples.report_unusable()  # here, so that a long run says it early
-            return scorer.sample_pictures()
-
-        validate = partial(scorer.validate, folder.path) if self.val_scorer else None
-        data = load, samples.groups
-        repeats = (
-            repeat_factors(self.graphs, cfg.DATALOADER.REPEAT_THRESHOLD)
-            if model.finds_relations
-            else None
-        )
-        split = "validation" if self.val_scorer else "training"
-        introduce = (
-            partial(log_ceiling, cfg, model, scorer.truth, split)
-            if cfg.MODEL.TRAINING == "relations"
-            else None
-        )
-        label = f"{cfg.MODEL.TRAINING} step"
-        return Trainer(
-            cfg,
-            model,
-            objective,
-            *data,
-            folder,
-            start,
-            label,
-            validate,
-            illustrate,
-            repeats,
-            introduce,
-        )
-
     def _scorer(self, split: str) -> Scorer | None:
         if not (names := self.cfg.DATASETS[split]) and not self.inference:
             return None
-        graphs: GraphSet = scoring_set(
-            self.cfg, split, self.folder.path, self.model, self.instances
-        )
-        notes = []
-        if seen := trained_on(graphs, self.fingerprints):
-            if (
-                not self.inference
-                and names == self.cfg.DATASETS.TRAIN
-                and Path(names[0]).is_dir()
-                and seen == len(graphs)
-            ):
-                raise InputError(
-                    f"{names[0]}: has no separate splits for DATASETS.TRAIN and DATASETS.{split}; "
-                    "divide it into files or folders named train, val and test"
-                )
-            note = f"{seen:,} of the {len(graphs):,} images of {graphs.source} were trained on"
-            notes.append(f"{note}, so the scores flatter the model")
-            logger.info("%s", notes[0])
-        return Scorer(self.cfg, self.model, graphs, notes)
+        graphs = scoring_set(self.cfg, split, self.folder.path, self.model, self.instances)
+        if not (seen := trained_on(graphs, self.fingerprints)):
+            return Scorer(self.cfg, self.model, graphs)
+        is_one_folder = names == self.cfg.DATASETS.TRAIN and Path(names[0]).is_dir()
+        if is_one_folder and seen == len(graphs) and not self.inference:
+            raise InputError(
+                f"{names[0]}: has no separate splits for DATASETS.TRAIN and DATASETS.{split}; "
+                "divide it into files or folders named train, val and test"
+            )
+        note = f"{seen:,} of the {len(graphs):,} images of {graphs.source} were trained on"
+        logger.info("%s", note := f"{note}, so the scores flatter the model")
+        return Scorer(self.cfg, self.model, graphs, [note])
 
     def evaluate(self) -> None:
         own, named = self.cfg.MODEL, self.folder
         if not self.cfg.OUTPUT_DIR and "MODEL.WEIGHTS" not in self.overrides:
             self.folder = self._latest_run()
-        if (
-            own.RELATION.FREQUENCY_ONLY
-            and own.TRAINING in ("relations", "boxes")
-            and not own.WEIGHTS
-        ):
+        if own.RELATION.FREQUENCY_ONLY and own.TRAINING in FROZEN and not own.WEIGHTS:
             # The table on given boxes, or on another run's detector, needs only counting.
             last = self.folder.last_checkpoint()
             has_new_data = "DATASETS.TRAIN" in self.overrides
@@ -260,19 +174,12 @@ class SceneGraphExperiment(Experiment):
         if "MODEL.WEIGHTS" in self.overrides and checkpoint.path == Path(own.WEIGHTS).expanduser():
             self.folder = self.folder_named(self.run_name())
         self.model = load_model(checkpoint, flatten(self.cfg)).to(self.device)
-        self.fingerprints = _joined(NO_FINGERPRINTS, checkpoint)
-        self.test_scorer = self._scorer("TEST")
-        name = {"detector": "the detector", "freq_prior": "the frequency table"}
-        place = (
-            f"{checkpoint.path}, step {checkpoint.step}, on {' + '.join(self.cfg.DATASETS.TEST)}"
-        )
-        logger.info("Evaluating %s of %s", name.get(self.run_name(), self.run_name()), place)
+        self.fingerprints = with_earlier(torch.zeros(0, 2).long(), checkpoint)
+        self.test_scorer, name = self._scorer("TEST"), self.run_name()
+        name = {"detector": "the detector", "freq_prior": "the frequency table"}.get(name, name)
+        place = checkpoint.path, checkpoint.step, " + ".join(self.cfg.DATASETS.TEST)
+        logger.info("Evaluating %s of %s, step %d, on %s", name, *place)
 
     def test(self) -> None:
         assert self.test_scorer is not None
         self.test_scorer.test(self.folder.path, self.visualize)
-
-
-def _joined(fingerprints: torch.Tensor, checkpoint: Checkpoint) -> torch.Tensor:
-    earlier = checkpoint.metadata.get("fingerprints", NO_FINGERPRINTS)
-    return torch.cat([fingerprints, earlier]).unique(dim=0)

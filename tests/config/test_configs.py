@@ -14,7 +14,7 @@ from sgg.data.sampler import Draw
 from sgg.data.training_samples import TrainingSamples
 from sgg.engine.loop import build_optimizer
 from sgg.engine.objective import Objective
-from sgg.engine.scene_graph_experiment import stage_config
+from sgg.engine.stages import stage_config
 from sgg.modeling import Batch, Priors, build_model
 
 CONFIGS = [

@@ -24,7 +24,7 @@ from sgg.deploy.devices import choose_device, mixed_precision
 from sgg.deploy.fast_layers import use_fast_layers
 from sgg.engine.loop import build_optimizer
 from sgg.engine.objective import Objective
-from sgg.engine.scene_graph_experiment import stage_config
+from sgg.engine.stages import stage_config
 from sgg.modeling.build import build_model
 from sgg.modeling.heads import RELATION_HEADS
 from sgg.modeling.structures import Nodes
