@@ -15,6 +15,7 @@ COMMANDS = {
     "sweep": "train several seeds, heads and settings",
     "table": "put runs or reports into a table for a paper",
     "convert": "write a data set in another format",
+    "split": "divide a data set into train, val and test",
     "check": "count a data set and list its problems",
     "draw": "draw ground truth or predictions",
     "align": "find the same objects across frames or views",

@@ -24,7 +24,8 @@ def run(options: Namespace) -> None:
         scored_relations,
     )
     from sgg.formats.check import describe, flaws
-    from sgg.formats.sources import parts_of, read_part
+    from sgg.formats.parts import read_part
+    from sgg.formats.sources import parts_of
 
     every_fatal = []
     for number, part in enumerate(parts_of(options.source, options.split, options.images)):

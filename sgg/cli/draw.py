@@ -30,6 +30,8 @@ def run(options: Namespace) -> None:
     from dataclasses import replace
 
     from sgg.core.errors import counted
+    from sgg.core.repeated_objects import with_shared_objects
+    from sgg.core.validation import scored_relations
     from sgg.evaluation import evaluate
     from sgg.evaluation.marks import Marks, mark_edges
     from sgg.formats import read_graphs
@@ -39,6 +41,8 @@ def run(options: Namespace) -> None:
     require_graphviz()
     graphs = read_graphs(options.source, options.split, options.images)
     graphs.require_graphs()
+    if options.truth or any(scored_relations(graphs)):
+        graphs = with_shared_objects(graphs)
     reports = {}
     all_marks: Iterator[Marks | None] = iter(())
     if options.truth:

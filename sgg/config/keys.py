@@ -24,6 +24,7 @@ TRAINING_DEFAULTS: dict[str, Any] = {
 }
 DEFAULTS: dict[str, Any] = {
     **TRAINING_DEFAULTS,
+    "DATASETS.IMAGES": "",
     "INPUT.WINDOW": [0, 0],
     "INPUT.COLOR_JITTER": 0.0,
     "INPUT.BOX_JITTER": 0.0,

@@ -94,6 +94,7 @@ class GraphSet(Sequence[SceneGraph]):
     source: str = "graphs"  # what messages call this set
     lines: np.ndarray | None = None  # [graphs] line numbers, for formats that have them
     dropped: tuple[str, ...] = ()  # what the reader had to leave out, each with its place
+    cautions: tuple[str, ...] = ()  # what else a user should know of the reading, likewise
     header: dict[str, Any] = field(default_factory=dict)  # of the whole set, as COCO's `licenses`
 
     @classmethod
@@ -287,6 +288,7 @@ class GraphSet(Sequence[SceneGraph]):
             relation_scores=np.full(len(shown.relations), NO_SCORE),
             lines=self.lines,
             dropped=self.dropped,
+            cautions=self.cautions,
             header=self.header,
         )
 

@@ -10,6 +10,8 @@ import numpy as np
 
 from sgg.core.errors import InputError, suggestion
 
+NO_LABEL = "(no label)"  # of the boxes of a file that labels none
+
 
 def canonical(name: str) -> str:
     """What is left of a name without letter case, spacing and the encoding of its accents."""

@@ -38,7 +38,9 @@ def load_split(cfg: CfgNode, split: str, workspace: Path) -> GraphSet:
     key, names, split = f"DATASETS.{split}", cfg.DATASETS[split], split.lower()
     if not names:
         raise InputError(f"{key} is not set; add `{key} path/to/{split}.jsonl` to the command")
-    parts = [load_dataset(name, split, workspace) for name in names]
+    parts = [load_dataset(name, split, workspace, cfg.DATASETS.IMAGES) for name in names]
+    for caution in (caution for part in parts for caution in part.cautions):
+        logger.info("%s", caution)
     graphs = parts[0] if len(parts) == 1 else GraphSet.of(chain(*parts), " + ".join(names))
     if len(graphs.boxes) == 0:
         raise InputError(f"{graphs.source}: no objects, so it cannot serve as {key}")
@@ -53,7 +55,8 @@ def missing_photos(graphs: GraphSet) -> np.ndarray:
     missing = np.array([not graphs.has_photo(index) for index in range(len(graphs))])
     if missing.all():
         where = graphs[0].photo_path or "it has no `image`"
-        hint = "" if graphs[0].image else "; configs/sgg_boxes.yaml needs no photos"
+        hint = "; DATASETS.IMAGES names their folder"
+        hint = hint if graphs[0].image else "; configs/sgg_boxes.yaml needs no photos"
         raise InputError(f"{graphs.place(0)}: photo not found ({where}), nor is any other" + hint)
     # A flaw of most photos, such as resizing after annotation, should not surface days later.
     present, causes = np.flatnonzero(~missing), []

@@ -9,6 +9,7 @@ import numpy as np
 from sgg.core import GraphSet, InputError, SceneGraph
 from sgg.core.boxes import area, intersection
 from sgg.core.ragged import owners, ranking
+from sgg.core.repeated_objects import with_shared_objects
 from sgg.evaluation.matches import box_overlap, claim_greedily, equal_rows, object_matches
 from sgg.evaluation.pairing import Pairing, fingerprint, scorable, scorable_truth
 from sgg.evaluation.report import Report
@@ -19,7 +20,9 @@ RECALLS = np.linspace(0, 1, 101)
 
 def detection_report(truth: Iterable[SceneGraph], predictions: Iterable[SceneGraph]) -> Report:
     """Box AP. A crowd need not be found, and a spare detection inside one is no mistake."""
-    pairing = Pairing(scorable_truth(truth), scorable(predictions, "predictions"))
+    pairing = Pairing(
+        scorable_truth(truth), with_shared_objects(scorable(predictions, "predictions"))
+    )
     images, parts = np.arange(len(pairing.truth)), []
     totals = np.zeros(len(pairing.vocabulary.objects), dtype=int)
     for true_chunk, chunk in pairing.chunks(images):

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from sgg.core import GraphSet, InputError, SceneGraph
+from sgg.core.errors import counted
+from sgg.core.repeated_objects import with_shared_objects
 from sgg.evaluation.metrics import METRICS
 from sgg.evaluation.outcomes import CAUSES, Found, Outcomes, find_outcomes
 from sgg.evaluation.pairing import Pairing, fingerprint, scorable, scorable_truth
@@ -133,7 +135,9 @@ class _Scored:
             )
         rules = rules if per_pair is None else replace(rules, per_pair=int(per_pair))
         self.protocol, self.ks = protocol, sorted({int(k) for k in ks})
-        self.pairing = Pairing(truth, scorable(predictions, "predictions"))
+        given = scorable(predictions, "predictions")
+        self.pairing = Pairing(truth, with_shared_objects(given))
+        self.merged_boxes = len(given.boxes) - len(self.pairing.predictions.boxes)
         training = TrainingSplit.of(train, self.pairing.vocabulary)
         parts, tasks = [], set()
         for true_chunk, chunk in self.pairing.chunks(self.images):
@@ -152,7 +156,11 @@ class _Scored:
 
     def notes(self) -> list[str]:
         unrelated = len(self.pairing.predictions.relations) == 0
-        return self.pairing.notes(self.images) + ["The predictions have no `relations`"] * unrelated
+        merged = f"{counted(self.merged_boxes, 'box')} repeated for each triplet, merged"
+        notes = ["The predictions have no `relations`"] * unrelated + [merged] * bool(
+            self.merged_boxes
+        )
+        return self.pairing.notes(self.images) + notes
 
     def header(self) -> dict[str, Any]:
         outcomes, names = self.outcomes, self.pairing.vocabulary.predicates

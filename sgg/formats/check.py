@@ -47,6 +47,8 @@ def _annotation_problems(graphs: GraphSet) -> Iterator[Problem]:
     for message in graphs.dropped:
         place, _, detail = message.rpartition(": ")
         yield Problem("left out when read", place, detail)
+    for message in graphs.cautions:
+        yield Problem("caution", *message.rpartition(": ")[::2])
     boxes, sizes = graphs.boxes, graphs.sizes.repeat(graphs.object_counts, axis=0)
     no_size = (boxes[:, 2:] <= boxes[:, :2]).any(axis=1)
     for place, row in flagged_rows(graphs, "object", no_size):

@@ -39,7 +39,9 @@ class _Category(msgspec.Struct):
     name: Name
 
 
-class _Image(msgspec.Struct):
+class CocoImage(msgspec.Struct):
+    """An entry of `images`."""
+
     id: Id
     file_name: str = ""
     width: Length = 0
@@ -72,8 +74,9 @@ class _Relation(msgspec.Struct):
     image_id: Any = None
 
 
-def _names(categories: list[_Category | str]) -> dict[str, str]:
+def category_names(file: SourceFile, key: str) -> dict[str, str]:
     """Id 0 is a real class unless it is named background. Bare names count from 1."""
+    categories = file.field(key, list[_Category | str], [])
     first = (
         0 if categories and isinstance(categories[0], str) and is_background(categories[0]) else 1
     )
@@ -81,7 +84,7 @@ def _names(categories: list[_Category | str]) -> dict[str, str]:
         (str(number), entry) if isinstance(entry, str) else (str(entry.id), entry.name)
         for number, entry in enumerate(categories, first)
     )
-    return {key: name for key, name in names if not (key == "0" and is_background(name))}
+    return {n: name for n, name in names if not (n == "0" and is_background(name))}
 
 
 def _entry(piece: msgspec.Raw, kind: Any, place: str) -> tuple[Any, dict[str, Any]]:
@@ -106,8 +109,8 @@ def mask_of(segmentation: Any, size: tuple[int, int], place: str) -> dict[str, A
 class _Reader:
     def __init__(self, file: SourceFile) -> None:
         self.file, self.photos = file, file.photos("")
-        self.classes = _names(file.field("categories", list[_Category | str]))
-        self.predicates = _names(file.field("rel_categories", list[_Category | str], []))
+        self.classes = category_names(file, "categories")
+        self.predicates = category_names(file, "rel_categories")
         self.dropped: list[str] = []
         self.annotations: dict[str, list[msgspec.Raw]] = defaultdict(list)
         self.relations: dict[str, list[msgspec.Raw]] = defaultdict(list)
@@ -144,7 +147,7 @@ class _Reader:
     def records(self) -> Iterator[Record]:
         path, seen = self.file.path, set()
         for number, piece in enumerate(self.file.field("images", list[msgspec.Raw]), 1):
-            image, others = _entry(piece, _Image, f"{path}, `images` entry {number}")
+            image, others = _entry(piece, CocoImage, f"{path}, `images` entry {number}")
             key, place = str(image.id), f"{path}, image {image.id}"
             if key in seen:
                 raise InputError(f"{place}: the id is used twice")

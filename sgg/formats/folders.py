@@ -1,13 +1,15 @@
 """Finding the sets that a file or folder holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from pathlib import Path
 
 from sgg.core import InputError
-from sgg.formats.format import FORMATS, Format, format_of, known_formats
+from sgg.formats.format import FORMATS, Format, format_of
 from sgg.formats.source_file import Request, SourceFile
 from sgg.formats.splits import split_named
+from sgg.formats.unknown import unknown_format
 from sgg.formats.vg150_arrays import was_exported
 
 PROBED_FILES = 5
@@ -23,12 +25,14 @@ class Part:
         format: how to read it.
         files: one, unless the format has a file for each image.
         claims_folder: its layout makes it the folder's set, whatever else lies there.
+        batches: its parts, if it lies in several folders; it then has no `files`.
     """
 
     path: Path
     format: Format
     files: list[SourceFile]
     claims_folder: bool = False
+    batches: Sequence["Part"] = ()
 
     @property
     def split(self) -> str | None:
@@ -40,11 +44,26 @@ def find_parts(path: Path, request: Request) -> list[Part]:
     if not path.is_dir():
         file = SourceFile(path, request)
         if (kind := format_of(file)) is None:
-            raise file.fault or InputError(f"{path}: not in a known format ({known_formats()})")
+            raise (path.suffix.lower() != ".xml" and file.fault) or unknown_format(path, file)
         return [Part(path, kind, [file])]
-    if found := _parts_in(path, request):
+    if found := _parts_in(path, request) or _batches(path, request):
         return found
-    raise InputError(f"{path}: holds no file in a known format ({known_formats()})")
+    patterns = (
+        f"{depth}[!.]*{suffix}" for depth in ("", "*/") for suffix in _suffixes() + [".xml"]
+    )
+    files = (file for pattern in patterns for file in sorted(path.glob(pattern)) if file.is_file())
+    raise unknown_format(path, next((SourceFile(file, request) for file in files), None))
+
+
+def _batches(folder: Path, request: Request) -> list[Part]:
+    """Subfolders that each hold one set, all in one format, are together one set."""
+    inner = sorted(path for path in folder.iterdir() if path.is_dir() and path.name[0] != ".")
+    parts = [part for path in inner for part in _parts_in(path, request, is_split=True)]
+    homes = {part.files[0].path.parent for part in parts if not part.split}
+    if len(homes) < len(parts) or any(part.format is not parts[0].format for part in parts):
+        names = ", ".join(str(part.path.relative_to(folder)) for part in parts[:8])
+        raise InputError(f"{folder}: holds sets only in its subfolders ({names}); name one")
+    return [Part(folder, parts[0].format, [], batches=parts)] if parts else []
 
 
 def _listed(parts: list[Part]) -> str:
@@ -102,8 +121,8 @@ def _recognised(places: list[Path], request: Request) -> list[Part]:
             inner = _parts_in(place, request, is_split=True)
             if len(inner) > 1:
                 raise several_sets(place, inner)
-            parts += [Part(place, part.format, part.files) for part in inner]
-        elif kind := format_of(file := SourceFile(place, request)):
+            parts += [replace(part, path=place) for part in inner or _batches(place, request)]
+        elif (kind := format_of(file := SourceFile(place, request))) and kind.suffixes:
             parts.append(Part(place, kind, [file]))
         elif file.fault and place.suffix.lower() == ".json":
             raise file.fault
@@ -115,8 +134,12 @@ def _may_be(kind: Format, file: Path) -> bool:
     return file.suffix.lower() in kind.suffixes and not is_companion
 
 
+def _suffixes() -> list[str]:
+    return list(dict.fromkeys(suffix for kind in FORMATS.values() for suffix in kind.suffixes))
+
+
 def _candidates(folder: Path) -> list[Path]:
-    suffixes = {suffix for kind in FORMATS.values() for suffix in kind.suffixes}
+    suffixes = _suffixes()
     return sorted(
         path
         for path in folder.iterdir()

@@ -1,5 +1,6 @@
 """The scene-graph file: JSON Lines, one image a line."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -13,7 +14,9 @@ from sgg.core import Extras, GraphSet, InputError, SceneGraph
 from sgg.core.files import StrPath, atomic_file, reading
 from sgg.core.graph import NO_SCORE
 from sgg.core.graph_set import each_graph
-from sgg.formats.json_text import decoding
+from sgg.core.ragged import owners
+from sgg.core.vocabulary import NO_LABEL
+from sgg.formats.json_text import decoding, fields_of
 from sgg.formats.losses import header_losses
 from sgg.formats.photos import relocated
 from sgg.formats.records import GraphRecord, Record, pack_records, plain_record
@@ -26,8 +29,12 @@ _decode_plain = msgspec.json.Decoder(GraphRecord, strict=False).decode
 def recognises(file: SourceFile) -> bool:
     keys = {key.lower() for key in file.keys}
     is_graph = bool(keys & {"id", "image", "objects"}) and not keys & {"annotations", "data"}
-    named_so = file.path.suffix.lower() in (".jsonl", ".ndjson")
-    return named_so or (file.is_lines and (is_graph or not keys))
+    if file.path.suffix.lower() in (".jsonl", ".ndjson"):
+        return True
+    # Other programs' files of one line have such keys too, but not our objects.
+    first = re.match(rb"\[\s*(\{[^{}]*\})", file.fields.get("objects", b""))
+    item = fields_of(first[1]) if first else {}
+    return file.is_lines and (is_graph or not keys) and ("label" in item or _is_bare_box(item))
 
 
 def read(file: SourceFile) -> GraphSet:
@@ -51,13 +58,27 @@ def read_jsonl(path: Path) -> GraphSet:
                 except msgspec.DecodeError:
                     yield _decode_with_extras(line, f"{path}, line {number}")
 
-    return replace(pack_records(records(), path), lines=np.array(line_numbers, dtype=int))
+    graphs = replace(pack_records(records(), path), lines=np.array(line_numbers, dtype=int))
+    if NO_LABEL in (names := graphs.vocabulary.objects) and len(names) > 1:
+        row = np.argmax(graphs.labels == names.index(NO_LABEL))
+        place = graphs.place(int(owners(graphs.object_starts)[row]))
+        raise InputError(f"{place}: missing required field `label`; label every box, or none")
+    return graphs
 
 
 def _decode_with_extras(line: str, place: str) -> tuple[GraphRecord, Extras]:
     """The slower way, for a line that has further keys or a fault."""
     with decoding(place, line.encode()):
-        return plain_record(msgspec.json.decode(line, type=dict[str, Any]), place)
+        content = msgspec.json.decode(line, type=dict[str, Any])
+    for entry in content["objects"] if isinstance(content.get("objects"), list) else []:
+        if _is_bare_box(entry):
+            entry["label"] = NO_LABEL
+    return plain_record(content, place)
+
+
+def _is_bare_box(entry: object) -> bool:
+    """Any other key may be the label under another name."""
+    return isinstance(entry, dict) and entry.keys() <= {"box", "score", "mask", "track", "id"}
 
 
 def encode_graph(graph: SceneGraph, folder: Path) -> bytes:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import numpy as np
 
 from sgg.core import GraphSet
+from sgg.core.errors import counted, printable
 from sgg.core.graph import NO_SCORE
 
 
@@ -26,5 +27,14 @@ def key_losses(graphs: GraphSet, kept: Collection[str]) -> list[str]:
     return [f"the keys {quoted(sorted(lost))}"] if (lost := keys - set(kept)) else []
 
 
-def quoted(keys: Collection[str]) -> str:
-    return ", ".join(f"`{key}`" for key in list(keys)[:12]) + ", ..." * (len(keys) > 12)
+def loss_report(graphs: GraphSet, losses: list[str]) -> str:
+    """Whole lines on what reading `graphs` left out, and writing them (`losses`); often none."""
+    unresolved = f"{counted(len(graphs.dropped), 'unresolved annotation')}, which `sgg check` lists"
+    losses = losses + [unresolved] * bool(graphs.dropped)
+    lines = [f"Left out: {'; '.join(losses)}"] * bool(losses) + [*graphs.cautions]
+    return "".join(f"{printable(line)}\n" for line in lines)
+
+
+def quoted(keys: Collection[str], most: int = 12) -> str:
+    shown = ", ".join(f"`{printable(key):.40}`" for key in list(keys)[:most])
+    return shown + ", ..." * (len(keys) > most)

@@ -58,8 +58,8 @@ class PhotoTree:
 
 
 def _stem(name: str) -> str:
-    stem, suffix = os.path.splitext(name)
-    return canonical(stem if suffix.lower() in SUFFIXES else name)
+    stem, suffix = os.path.splitext(name)  # an upload's spaces become underscores
+    return canonical(stem if suffix.lower() in SUFFIXES else name).replace(" ", "_")
 
 
 def _likeness(folder: str, parents: list[str], hints: set[str]) -> tuple[int, int, bool]:

@@ -1,7 +1,7 @@
 """SGDET-Annotate's output: one JSON file per image, with name-to-id maps beside them."""
 
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from pathlib import PureWindowsPath
 
 import msgspec
 import numpy as np
@@ -38,13 +38,17 @@ class _Image(msgspec.Struct):
 
 
 def _names(file: SourceFile, map_name: str) -> dict[int, str]:
-    """The map in the file's folder, or in the one above."""
+    """The map in the file's folder, else in the one above, else that of the other batches."""
     folder, cache = file.path.parent, file.request.cache
     if (folder, map_name) not in cache:
-        places = [folder / map_name, folder.resolve().parent / map_name]
-        path = next(filter(Path.exists, places), places[0])
-        is_needed = path.exists() or map_name != ATTRIBUTES
-        numbers = read_json(path, dict[Name, int]) if is_needed else {}
+        above = folder.resolve().parent
+        paths = [path for path in (folder / map_name, above / map_name) if path.exists()][:1]
+        paths = paths or sorted(above.glob(f"*/{map_name}"))
+        maps = [read_json(path, dict[Name, int]) for path in paths]
+        if not all(other == maps[0] for other in maps) or not (maps or map_name == ATTRIBUTES):
+            others = "; the other batches' differ" if maps else ""
+            raise InputError(f"{folder / map_name}: is missing{others}")
+        numbers = maps[0] if maps else {}
         cache[folder, map_name] = dict(sorted((number, name) for name, number in numbers.items()))
     return cache[folder, map_name]
 

@@ -44,7 +44,7 @@ class SourceFile:
         self.path, self.request, self.split = path, request, request.split
         self.fields: dict[str, msgspec.Raw] = {}  # of a JSON object
         self.entries: list[msgspec.Raw] = []  # of a JSON array
-        self.columns: list[str] = []  # an HDF5 file's arrays, or the first keys of JSON Lines
+        self.columns: list[str] = []  # of a CSV or HDF5 file, or the first keys of JSON Lines
         self.fault: InputError | None = None  # why it is none of those
         self.is_lines = True
         if path.is_file() or not path.exists():  # a pipe can be read only once
@@ -61,6 +61,9 @@ class SourceFile:
             self.columns = list(first_fields)
         elif self.is_lines:
             self.fields = first_fields
+        elif self.path.suffix.lower() == ".csv":
+            cells = first_line[:4096].decode(errors="replace").splitlines()[0].split(",")
+            self.columns = [cell.strip().strip('"') for cell in cells]
         elif first_line.startswith(HDF5_SIGNATURE):
             import h5py  # slow to import
 

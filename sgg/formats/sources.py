@@ -1,24 +1,18 @@
 """Reading a file or folder in any known format."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import chain
 from pathlib import Path
-from typing import cast
-
-import msgspec
 
 from sgg.core import GraphSet, InputError
 from sgg.core.files import StrPath
 from sgg.core.graph import SPLITS
 from sgg.core.validation import validate
 from sgg.formats.folders import Part, find_parts, several_sets
-from sgg.formats.format import FORMATS
+from sgg.formats.format import FORMATS, format_of
+from sgg.formats.parts import read_part
 from sgg.formats.photos import PhotoTree
-from sgg.formats.records import Record, pack_records, plain_record
-from sgg.formats.source_file import Request
-from sgg.formats.splits import merge_splits, select_split, split_named
+from sgg.formats.source_file import Request, SourceFile
+from sgg.formats.splits import merge_splits, split_named
 
 
 def read_graphs(
@@ -63,7 +57,12 @@ def source_paths(source: StrPath) -> list[Path]:
     if path.is_dir():
         return [path, *path.glob("*"), *path.glob("*/*.json*")]  # which may be links
     patterns = {pattern for kind in FORMATS.values() for pattern in kind.companions}
-    return [path, *(file for pattern in patterns for file in path.parent.glob(pattern))]
+    paths = [path, *(file for pattern in patterns for file in path.parent.glob(pattern))]
+    if path.is_file() and (kind := format_of(file := SourceFile(path, Request()))):
+        paths += (
+            [other.path for other in kind.find_companions(file)] if kind.find_companions else []
+        )
+    return paths
 
 
 def require_not_to_shadow(output: Path, source: StrPath) -> None:
@@ -75,37 +74,3 @@ def require_not_to_shadow(output: Path, source: StrPath) -> None:
             raise InputError(
                 f"{output}: would be read in place of {parts[0].path}; write to another folder"
             )
-
-
-def read_part(part: Part) -> GraphSet:
-    """One of `find_parts`' results, not yet validated, so that `sgg check` can list every fault."""
-    first = part.files[0]
-    results = map(part.format.read, part.files)
-    if isinstance(graphs := next(results), GraphSet):
-        if len(part.files) > 1:
-            every = chain(graphs, *cast(Iterator[GraphSet], results))
-            graphs = GraphSet.of(every, str(part.path))
-        return select_split(graphs, first.split)
-
-    def records() -> Iterator[Record]:
-        for file, lines in zip(part.files, chain([graphs], results), strict=True):
-            for number, line in enumerate(lines, 1):
-                if isinstance(line, tuple):
-                    yield line
-                    continue
-                record, extras = plain_record(_as_json(line), f"{file.path}, graph {number}")
-                record.id = record.image if record.id is None else record.id
-                record.image = record.image and file.photos().locate(record.image)
-                yield record, extras
-
-    names = part.format.vocabulary and part.format.vocabulary(part.files)
-    packed = pack_records(records(), first.path, names)
-    source = str(first.path.parent) if len(part.files) > 1 else packed.source
-    return select_split(replace(packed, source=source), first.split)
-
-
-def _as_json(line: object) -> object:
-    """A plug-in's graph may hold tuples, paths and NumPy's values."""
-    return msgspec.to_builtins(
-        line, enc_hook=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
-    )

@@ -2,7 +2,7 @@
 
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 
@@ -49,6 +49,14 @@ def merge_splits(parts: dict[str, GraphSet], source: str) -> GraphSet:
                 graph.extras.graph = graph.extras.graph | {"split": split}
                 yield graph
 
-    dropped = tuple(message for graphs in parts.values() for message in graphs.dropped)
-    header = dict(ChainMap(*(graphs.header for graphs in parts.values())))
-    return replace(GraphSet.of(tagged(), source), dropped=dropped, header=header)
+    return merged(tagged(), list(parts.values()), source)
+
+
+def merged(graphs: Iterable[SceneGraph], parts: list[GraphSet], source: str) -> GraphSet:
+    """`graphs` as one set, with all that is known of the `parts` that they came from."""
+    return replace(
+        GraphSet.of(graphs, source),
+        dropped=tuple(message for part in parts for message in part.dropped),
+        cautions=tuple(message for part in parts for message in part.cautions),
+        header=dict(ChainMap(*(part.header for part in parts))),
+    )

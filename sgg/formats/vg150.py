@@ -1,6 +1,8 @@
 """VG150 (Xu et al. 2017): `VG-SGG.h5`, its dictionaries, and JPEGs or `imdb_1024.h5`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -10,14 +12,15 @@ from sgg.core import Extras, GraphSet, InputError, Vocabulary
 from sgg.core.graph import IGNORE_EXIF, NO_SCORE, SPLITS
 from sgg.core.graph_set import text_column
 from sgg.core.ragged import ranges, starts_of
-from sgg.formats.json_text import read_json
 from sgg.formats.records import Name, attribute_extras, is_background
 from sgg.formats.source_file import SourceFile
 from sgg.formats.vg150_arrays import WRITER, open_arrays
 from sgg.formats.vg150_boxes import are_corners, from_centres, from_corners
 from sgg.formats.vg150_photos import photos_of
+from sgg.formats.visual_genome import IMAGE_DATA
 
 VALIDATION_IMAGES = 5000
+MAX_DICTIONARY_BYTES = 16 * 2**20
 
 
 class _Dictionaries(msgspec.Struct):
@@ -48,7 +51,7 @@ class _RowExtras:
 
 def read(file: SourceFile) -> GraphSet:
     path, split = file.path, file.split
-    names = _dictionaries(path)
+    names = _dictionaries(file)
     with open_arrays(path) as arrays:
         side = 512 if "boxes_1024" not in arrays.file and "boxes_512" in arrays.file else 1024
         splits, boxes, ends = (
@@ -88,10 +91,16 @@ def read(file: SourceFile) -> GraphSet:
     )
     names.idx_to_attribute.pop(0, None)  # padding
     starts, frames = starts_of(box_counts), photos.frames.repeat(box_counts, axis=0)
-    if is_export or not are_corners(boxes, is_copied, side, path):
-        pixel_boxes = from_centres(boxes[box_rows], frames, side)
+    has_corners = not is_export and are_corners(boxes, is_copied, side, path)
+    cautions = []
+    if frames.all():
+        convert = partial(from_corners, in_pixels=is_copied) if has_corners else from_centres
+        pixel_boxes = convert(boxes[box_rows], frames, side)
+    elif has_corners:
+        pixel_boxes = boxes[box_rows].astype(np.float64)
     else:
-        pixel_boxes = from_corners(boxes[box_rows], frames, side, is_copied)
+        pixel_boxes = from_centres(boxes[box_rows], frames + side, side)
+        cautions.append(f"{path}: no {IMAGE_DATA} gives sizes, so a longer side is {side} pixels")
     return GraphSet(
         vocabulary=Vocabulary(classes, kinds),
         ids=text_column(photos.ids),
@@ -113,6 +122,7 @@ def read(file: SourceFile) -> GraphSet:
         ),
         folder=path.parent.resolve(),
         source=f"{path}:{split}" if split else str(path),
+        cautions=tuple(cautions),
     )
 
 
@@ -120,10 +130,31 @@ def dictionaries_path(path: Path) -> Path:
     return path.with_name(f"{path.stem}-dicts.json")
 
 
-def _dictionaries(path: Path) -> _Dictionaries:
-    usual = ["VG-SGG-dicts-with-attri.json", "VG-SGG-dicts.json"]
-    candidates = [dictionaries_path(path), *map(path.with_name, usual)]
-    return read_json(next(filter(Path.exists, candidates), candidates[-1]), _Dictionaries)
+def dictionary_files(file: SourceFile) -> Iterator[SourceFile]:
+    """The dictionaries under a usual name, or else every small JSON file that could be they."""
+    path = file.path
+    usual = [f"{path.stem}.json", "VG-SGG-dicts-with-attri.json", "VG-SGG-dicts.json"]
+    named = [dictionaries_path(path), *map(path.with_name, usual)]
+    for other in filter(Path.is_file, dict.fromkeys([*named, *sorted(path.parent.glob("*.json"))])):
+        if other.stat().st_size < MAX_DICTIONARY_BYTES:
+            found = SourceFile(other, file.request)
+            if "idx_to_label" in found.keys or (other in named and "dicts" in other.name):
+                yield found
+                if other in named:
+                    return
+
+
+def _dictionaries(file: SourceFile) -> _Dictionaries:
+    found = {other.path.name: other.json(_Dictionaries) for other in dictionary_files(file)}
+    if not found:
+        raise InputError(f"{file.path}: needs {dictionaries_path(file.path).name} beside it")
+    first, *others = found.values()
+    if any(other != first for other in others):
+        raise InputError(
+            f"{file.path}: its dictionaries could be {' or '.join(found)}; "
+            f"rename the right one {dictionaries_path(file.path).name}"
+        )
+    return first
 
 
 def _renumbered(

@@ -30,9 +30,12 @@ def photos_of(file: SourceFile, rows: np.ndarray, images: int, is_export: bool) 
     path, listing = file.path, file.path.with_name(IMAGE_DATA)
     packed = next(iter(sorted(path.parent.glob("imdb_*.h5"))), None)
     if not listing.exists():
-        if packed is None:
+        if packed is not None:
+            return _packed_photos(packed, rows, images, path)
+        if path.name.startswith("VG-SGG"):  # whose row numbers would pass for its image ids
             raise InputError(f"{path}: needs {IMAGE_DATA} or imdb_1024.h5 beside it")
-        return _packed_photos(packed, rows, images, path)
+        unknown = np.zeros((len(rows), 2), dtype=int)
+        return RowPhotos(list(map(str, rows)), [""] * len(rows), unknown, unknown, unknown[:, 0])
     photos, entries = file.photos(*GENOME_FOLDERS), read_json(listing, list[ImageData])
     order = _aligned([entry.key for entry in entries], images, listing, path)
     chosen: list[ImageData] = [entries[entry] for entry in order[rows].tolist()]

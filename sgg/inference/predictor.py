@@ -18,6 +18,7 @@ from sgg.core.files import StrPath
 from sgg.core.graph import NO_SCORE
 from sgg.core.images import as_photo, load_photo
 from sgg.core.validation import validate
+from sgg.core.vocabulary import NO_LABEL
 from sgg.data.samples import (
     graph_of,
     in_photo,
@@ -137,6 +138,8 @@ class Predictor:
                     f"but its graph says {objects.width} x {objects.height}"
                 )
             objects = replace(objects, width=photo.width, height=photo.height)
+        if NO_LABEL in objects.label_names():
+            objects = self._labelled(objects, photo)
         scores = torch.tensor(np.where(objects.scores == NO_SCORE, 1, objects.scores)).float()
         related = self._relate(
             replace(sample_of(objects), scores=scores), objects.label_names(), photo
@@ -147,6 +150,24 @@ class Predictor:
             relations=related.relations.numpy(),
             relation_scores=short_scores(related.relation_scores),
             extras=Extras(objects.extras.graph, objects.extras.objects),
+        )
+
+    def _labelled(self, objects: SceneGraph, photo: Image.Image | None) -> SceneGraph:
+        """Boxes from a class-agnostic detector get their labels as in SGCls."""
+        if photo is None or "sgcls" not in self.model.tasks:
+            raise InputError(
+                f"{self._source}: cannot label boxes; give each a `label`, or use an R-CNN"
+            )
+        sample = placed(sample_of(objects), photo, self.model.detector.resize)
+        (found,) = self._fast([sample], ["sgcls"])["sgcls"]
+        given = torch.tensor(np.where(objects.scores == NO_SCORE, 1, objects.scores))
+        return replace(
+            objects,
+            vocabulary=self.model.vocabulary,
+            labels=found.labels.numpy(),
+            scores=short_scores(found.scores * given),
+            relations=NOTHING.relations,
+            relation_scores=NOTHING.relation_scores,
         )
 
     def _relate(

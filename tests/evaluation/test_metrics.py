@@ -73,7 +73,7 @@ def test_duplicating_boxes_raises_motifs_recall_but_not_strict():
     boxes = [[0, 0, 10, 10], [20, 0, 30, 10]]
     truth = SceneGraph(NAMES, boxes, [0, 2], [[0, 1, 1]], id="x")
     honest = replace(truth, relations=[[0, 1, 0]])
-    hedged = SceneGraph(NAMES, boxes * 2, [0, 2, 0, 2], [[0, 1, 0], [2, 3, 1]], id="x")
+    hedged = SceneGraph(NAMES, boxes * 2, [0, 2, 0, 2], [[0, 1, 0], [2, 3, 1], [1, 0, 0]], id="x")
 
     def recalls(protocol):
         return [evaluate([truth], [g], protocol).metrics["R@50"] for g in (honest, hedged)]

@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
-from helpers import SHARED, needs_real_data, succeeds
+from helpers import SHARED, needs_real_data, refused, succeeds
 from PIL import Image
 
 from sgg import InputError, read_graphs
 from sgg.core.images import load_photo
 from sgg.core.masks import decode_mask
+from sgg.formats.sg_benchmark import resized
 
 BOXES = [[10, 20, 40, 60], [0, 30, 100, 80]]
 MAN, HORSE = {"x": 10, "y": 20, "w": 30, "h": 40}, {"x": 0, "y": 30, "w": 100, "h": 50}
@@ -35,6 +36,17 @@ PSG_IMAGE = {
     "segments_info": [{"id": 1, "category_id": 0}, {"id": 2, "category_id": 1}],
     "relations": [[0, 1, 0]],
 }
+
+
+def percent(box):
+    return {
+        "x": box["x"] / 1.28,
+        "y": box["y"] / 0.96,
+        "width": box["w"] / 1.28,
+        "height": box["h"] / 0.96,
+    }
+
+
 # One picture of a man riding a horse, in each format. The first file is the one to open.
 SAMPLES = {
     "coco": {"a.json": COCO},
@@ -93,6 +105,76 @@ SAMPLES = {
             }
         ]
     },
+    "hico-det": {
+        "a.json": {
+            "annotation": [
+                {
+                    "boxes_h": BOXES[:1] * 2,
+                    "boxes_o": BOXES[1:] * 2,
+                    "verb": [0, 1],
+                    "object": [0, 0],
+                }
+            ],
+            "filenames": ["7.jpg"],
+            "size": [[128, 96]],
+            "objects": ["horse"],
+            "verbs": ["no_interaction", "riding"],
+        }
+    },
+    "pysgg": {
+        "a.json": [
+            {
+                "img_fn": "7",
+                "img_size": [128, 96],
+                "bbox": BOXES,
+                "det_labels": [1, 0],
+                "rel": [[0, 1, 0]],
+            }
+        ],
+        "categories_dict.json": {"obj": ["horse", "man"], "rel": ["riding"]},
+    },
+    "scene-graph-benchmark": {
+        "a.json": {
+            "0": {
+                "bbox": (np.array(BOXES) * 600 / 96).tolist(),
+                "bbox_labels": [2, 1],
+                "bbox_scores": [0.5, 0.25],
+                "rel_pairs": [[0, 1]],
+                "rel_labels": [1],
+                "rel_scores": [0.5],
+            }
+        },
+        "custom_data_info.json": {
+            "idx_to_files": ["/elsewhere/7.jpg"],
+            "ind_to_classes": ["__background__", "horse", "man"],
+            "ind_to_predicates": ["__background__", "riding"],
+        },
+    },
+    "label studio": {
+        "a.json": [
+            {
+                "data": {"image": "/data/upload/1/0a1b2c3d-7.jpg"},
+                "annotations": [
+                    {
+                        "result": [
+                            {"id": name, "type": "rectanglelabels"}
+                            | {"original_width": 128, "original_height": 96}
+                            | {"value": percent(box) | {"rectanglelabels": [name]}}
+                            for name, box in (("man", MAN), ("horse", HORSE))
+                        ]
+                        + [
+                            {
+                                "type": "relation",
+                                "from_id": "man",
+                                "to_id": "horse",
+                                "labels": ["riding"],
+                            }
+                        ]
+                    }
+                ],
+            }
+        ]
+    },
     "sgdet-annotate": {
         "a.json": {
             "image-name": "C:\\Users\\me\\7.jpg",
@@ -123,7 +205,7 @@ def test_each_format_is_recognised_as_a_file_and_as_a_folder(tmp_path, name, sty
     for source in lay_out(tmp_path, SAMPLES[name], **style), tmp_path:
         graphs = read_graphs(source)
         (graph,) = graphs
-        assert graph.triplets() == [("man", "riding", "horse")]
+        assert graph.triplets() == [("person" if name == "hico-det" else "man", "riding", "horse")]
         assert graph.boxes.tolist() == BOXES
         assert load_photo(graph).size == (graph.width, graph.height) == (128, 96)
         assert len(graphs.dropped) == (name in ("gqa", "scene graphs"))
@@ -200,6 +282,8 @@ def test_an_unknown_format_or_an_ambiguous_folder_is_refused(tmp_path):
     [
         ("vrd:train", 4000, 30355),  # the counts of VRD's paper
         ("vrd:test", 1000, 7638),
+        ("hicodet", 9658, 29110),
+        ("formats/open_images", 1537, 3991 - 2573),
         ("gqa", 127, 7807),
         ("formats/vg_raw/scene_graphs.json", 20, 723),
         ("formats/vg_raw/relationships.json", 20, 723),
@@ -287,3 +371,95 @@ def test_coco_with_relations_or_scores_under_another_key_is_refused(tmp_path, ch
     content = {key: value for key, value in COCO.items() if key != "rel_annotations"} | change
     with pytest.raises(InputError, match=message):
         read_graphs(lay_out(tmp_path, {"a.json": content}))
+
+
+def test_scene_graph_benchmark_s_triplets_are_scored_whole_and_need_their_photo(tmp_path):
+    path = lay_out(tmp_path, SAMPLES["scene-graph-benchmark"])
+    assert read_graphs(path).relation_scores.tolist() == [0.5 * 0.25 * 0.5]
+    assert [resized(*size) for size in ((800, 400), (375, 500), (1000, 333))] == [
+        (1000, 500),
+        (600, 800),
+        (1000, 333),
+    ]
+    Image.new("RGB", (48, 96)).save(tmp_path / "images/7.jpg")
+    with pytest.raises(InputError, match="leaves the 500 x 1000 frame"):
+        read_graphs(path)
+    (tmp_path / "images/7.jpg").unlink()
+    with pytest.raises(InputError, match="--images"):
+        read_graphs(path)
+
+
+OPEN_IMAGES = """\
+ImageID,LabelName1,LabelName2,XMin1,XMax1,YMin1,YMax1,XMin2,XMax2,YMin2,YMax2,RelationshipLabel
+7,/m/1,/m/2,0.25,0.5,0.125,0.75,0,1,0.5,1,riding
+8,/m/1,/m/2,0.25,0.5,0.125,0.75,0,1,0.5,1,riding
+
+7,/m/2,/m/3,0,1,0.5,1,0,1,0.5,1,is
+"""
+
+
+def test_open_images_rows_share_objects_and_take_sizes_from_photos(tmp_path):
+    lay_out(tmp_path, {"x.json": {}})
+    (tmp_path / "vrd.csv").write_text(OPEN_IMAGES, "utf-8-sig", newline="\r\n")
+    (tmp_path / "classes.csv").write_text('/m/1,man\n/m/2,"horse, wild"\n/m/3,Wooden\n')
+    (graph,) = graphs = read_graphs(tmp_path)
+    assert (graph.triplets(), len(graphs.dropped)) == ([("man", "riding", "horse, wild")], 1)
+    assert graph.boxes.tolist() == [[32, 12, 64, 72], [0, 48, 128, 96]]
+    assert graph.extras.objects == {1: {"attributes": ["Wooden"]}}
+    (tmp_path / "images/7.jpg").unlink()
+    assert "not in pixels" in succeeds("convert", tmp_path, "--out", "out/a.jsonl")
+    assert read_graphs("out/a.jsonl").sizes.tolist() == [[0, 0]] * 2
+    (tmp_path / "vrd.csv").write_text(OPEN_IMAGES.replace("0.75", "75"))
+    with pytest.raises(InputError, match="line 2: coordinates must be fractions"):
+        read_graphs(tmp_path)
+
+
+def test_a_coco_results_list_takes_its_names_from_the_annotations(tmp_path):
+    results = [{"image_id": 3, "category_id": 5, "bbox": [*HORSE.values()], "score": 0.5}]
+    path = lay_out(tmp_path, {"results.json": results})
+    with pytest.raises(InputError, match="copy or link the COCO annotation file"):
+        read_graphs(path)
+    lay_out(tmp_path, {"a.json": COCO})
+    (graph,) = read_graphs(path)
+    assert (graph.id, graph.label_names(), graph.boxes.tolist()) == ("7.jpg", ["horse"], BOXES[1:])
+    assert len(read_graphs(tmp_path).relations) == 1
+    assert "part of the input" in refused("convert", path, "--out", "a.json")
+    lay_out(tmp_path, {"b.json": COCO | {"images": [{"id": 3, "file_name": "8.jpg"}]}})
+    with pytest.raises(InputError, match="fit both"):
+        read_graphs(path)
+
+
+def test_batches_are_one_set_and_a_stray_file_is_left_out(tmp_path):
+    files = SAMPLES["sgdet-annotate"]
+    image = files["a.json"] | {"width": 128, "height": 96}
+    strays = {"b.json": image | {"labels": [9, 9]}, "c.json": image | {"relationships": [[0, 5]]}}
+    good = {f"{name}.json": image for name in "adef"}
+    lay_out(tmp_path / "set/one", files | good | strays | {"0 notes.json": {"by": "me"}})
+    lay_out(tmp_path / "set/two", {"a.json": image})
+    graphs = read_graphs("set")
+    assert graphs.ids.tolist() == ["one/a", "one/d", "one/e", "one/f", "two/a"]
+    assert (len(graphs.dropped), graphs[4].photo_path.parts[-3]) == (3, "two")
+    lay_out(tmp_path / "set/two", strays)
+    with pytest.raises(InputError, match="2 of 3 files cannot be read"):
+        read_graphs("set")
+    lay_out(tmp_path / "set/three", {"a.json": COCO})
+    with pytest.raises(InputError, match="only in its subfolders"):
+        read_graphs("set")
+
+
+@pytest.mark.parametrize(
+    ("content", "parts"),
+    [
+        (
+            {"image_path": "a", "objects": [{"name": "cat", "box": [0]}], "relationships": []},
+            ["`image_path`", "nearest is the scene-graph file", "`label`", "`relations`"],
+        ),
+        (SAMPLES["relationships"]["a.json"][0], ["nearest is raw Visual Genome", "a list"]),
+        ({"images": [{"file_name": "a"}], "annotations": []}, ["nearest is COCO", "`categories`"]),
+        ({"hello": 1}, ["`hello`", "known formats are"]),
+    ],
+)
+def test_an_unknown_file_is_compared_with_the_nearest_format(tmp_path, content, parts):
+    for source in lay_out(tmp_path, {"a.json": content}), tmp_path:
+        message = refused("check", source)
+        assert all(part in message for part in [*parts, "docs/readers.md"]), message

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -99,3 +100,11 @@ def test_psg_s_masks_come_from_its_panoptic_png_even_once_converted():
     assert json.loads(Path("r.json").read_text())["metrics"]["R@50"] == 100
     Path("coco/annotations/panoptic_val2017/7.png").unlink()
     assert not has_masks(read_graphs("psg.json"))
+
+
+def test_training_can_be_told_where_the_photos_are(tiny, scenes):
+    shutil.copy(scenes, "moved.jsonl")
+    data = "DATASETS.TRAIN", "moved.jsonl", "DATASETS.VAL", "()", "DATASETS.TEST", "()"
+    command = *tiny, *data, "SOLVER.MAX_ITER", 1, "OUTPUT_DIR", "out"
+    assert "DATASETS.IMAGES" in refused(*command)
+    assert "missing" not in succeeds(*command, "DATASETS.IMAGES", scenes.parent)

@@ -118,3 +118,18 @@ def test_photos_are_not_rotated_by_exif(tmp_path):
     Image.new("RGB", SIZE).save(write_vg150(tmp_path, "jpeg") / "VG_100K/5.jpg", exif=exif)
     graph = read_graphs(tmp_path, "test")[0]
     assert (load_photo(graph).size, graph.boxes.tolist()) == (SIZE, PIXEL_BOXES)
+
+
+def test_a_file_with_its_own_names_needs_no_image_data(tmp_path):
+    folder = write_vg150(tmp_path, "jpeg")
+    (folder / "image_data.json").unlink()
+    with pytest.raises(InputError, match=r"needs image_data\.json"):
+        read_graphs(folder)
+    (folder / "VG-SGG.h5").rename(folder / "shed.h5")
+    (folder / "VG-SGG-dicts.json").rename(folder / "names.json")
+    graphs = read_graphs(folder, "test")
+    assert (graphs.ids.tolist(), graphs.sizes.max(), len(graphs.cautions)) == (["4", "5"], 0, 1)
+    assert graphs[0].triplets()[0] == ("man", "riding", "horse")
+    with h5py.File(folder / "shed.h5", "a") as file:
+        file["boxes_1024"][...] = file["boxes_512"] = CORNERS
+    assert read_graphs(folder, "test")[0].boxes.tolist() == CORNERS[:3].tolist()

@@ -10,7 +10,7 @@ import pytest
 import torch
 import transformers
 from detectron2.data import MetadataCatalog
-from helpers import ROOT, SHARED, needs_real_data, read_lines, refused, succeeds
+from helpers import ROOT, SHARED, needs_real_data, read_lines, refused, succeeds, write_lines
 from PIL import Image
 from tiny_hub import TEXT_DIM, write_detector, write_text_encoder
 
@@ -49,6 +49,19 @@ def test_an_rcnn_checkpoint_answers_as_in_its_own_test(trained, scenes):
     same_graphs("found/graphs.jsonl", trained / "predictions.jsonl")
     succeeds(*command, "--boxes", scenes, "--out", "given")
     same_graphs("given/graphs.jsonl", trained / "predictions_predcls.jsonl")
+
+
+def test_an_rcnn_labels_boxes_that_have_no_label(trained, scenes):
+    lines = [
+        {"image": str(graph.photo_path), "objects": [{"box": box} for box in graph.boxes.tolist()]}
+        for graph in read_graphs(scenes)
+    ]
+    command = "predict", "--boxes", write_lines(Path("boxes.jsonl"), lines), "--no-pictures"
+    succeeds(*command, "--weights", trained / "model_final.pth", "--out", "given")
+    sgcls = read_graphs(trained / "predictions_sgcls.jsonl")
+    for graph, expected in zip(read_graphs("given/graphs.jsonl"), sgcls, strict=True):
+        assert graph.label_names() == expected.label_names() and len(graph.relations)
+    assert "cannot label boxes" in refused(*command, "--out", "default")
 
 
 def test_an_rcnn_gives_pixel_features_to_another_detectors_boxes(trained, scenes):
