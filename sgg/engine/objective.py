@@ -33,6 +33,13 @@ class Objective(nn.Module):
         ]
         if isinstance(model, GraphRCNN) and not self.tasks:
             raise InputError(f"MODEL.RELATION.TASKS_TRAIN: the detector has only {model.tasks}")
+        if trainable := tuple(cfg.SOLVER.TRAINABLE):
+            weights = dict(model.named_parameters())
+            for start in trainable:
+                if not any(name.startswith(start) for name in weights):
+                    raise InputError(f"SOLVER.TRAINABLE: no weight's name starts with {start!r}")
+            for name, weight in weights.items():
+                weight.requires_grad_(weight.requires_grad and name.startswith(trainable))
 
     def train(self, mode: bool = True) -> Self:
         super().train(mode)

@@ -9,12 +9,12 @@ from sgg.core import GraphSet, Vocabulary
 from sgg.engine.warm_start import warm_start
 from sgg.modeling import Priors
 from sgg.modeling.baselines import SceneGraphModel
+from sgg.modeling.build import embed_names
 from sgg.modeling.detectors.pretrained import (
     detectron2_config,
     detectron2_weights,
     trained_detector,
 )
-from sgg.modeling.features.text_labels import TextLabels
 
 
 def named_checkpoint(cfg: CfgNode, config_path: Path, is_frozen: bool) -> Checkpoint | None:
@@ -41,5 +41,4 @@ def initialise(
         model.detector.initialise(cfg, graphs)
     if start is not None:
         warm_start(cfg, model, start.model, Priors.stored_in(start).vocabulary, start.path)
-    if isinstance(text := getattr(model, "label_embedding", None), TextLabels):
-        text.embed(model.vocabulary.objects)
+    embed_names(model)

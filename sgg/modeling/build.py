@@ -16,7 +16,7 @@ from sgg.core.vocabulary import lookup
 from sgg.modeling.baselines import FrequencyBaseline, SceneGraphModel
 from sgg.modeling.detectors import DETECTORS
 from sgg.modeling.features.encoder import GraphEncoder
-from sgg.modeling.features.text_labels import TextLabels, spoken
+from sgg.modeling.features.text_labels import TextEncoder, TextLabels, TextPredicates, spoken
 from sgg.modeling.graph_rcnn import GraphRCNN
 from sgg.modeling.heads import RELATION_HEADS
 from sgg.modeling.priors import Priors
@@ -51,12 +51,13 @@ def _build(cfg: CfgNode, priors: Priors) -> SceneGraphModel:
     if cfg.TEST.TDE_WEIGHT != 1 and not own.TDE:
         raise InputError("TEST.TDE_WEIGHT needs a model trained with MODEL.RELATION.TDE True")
     label_embedding: nn.Linear | TextLabels
-    if (text := own.TEXT).ENCODER:
-        label_embedding = TextLabels(classes, own.LABEL_DIM, text.ENCODER, text.DIM, text.NOISE)
+    reader = TextEncoder(own.TEXT.ENCODER, own.TEXT.DIM)
+    if reader.name:
+        label_embedding = TextLabels(classes, own.LABEL_DIM, reader, own.TEXT.NOISE)
     else:
         label_embedding = nn.Linear(classes + 1, own.LABEL_DIM, bias=False)
         nn.init.normal_(label_embedding.weight, std=0.5)
-    return GraphRCNN(
+    model = GraphRCNN(
         priors=priors,
         detector=detector,
         label_embedding=label_embedding,
@@ -67,6 +68,24 @@ def _build(cfg: CfgNode, priors: Priors) -> SceneGraphModel:
         ranking=ranking,
         tde=TotalDirectEffect(own.DIM, cfg.TEST.TDE_WEIGHT) if own.TDE else None,
     )
+    if own.TEXT.PREDICATES:
+        if not (reader.name and hasattr(model.head, "predicate_classifier")) or own.CHIRAL:
+            raise InputError(
+                "MODEL.RELATION.TEXT.PREDICATES needs a TEXT.ENCODER, CHIRAL False, "
+                "and a head with a linear predicate classifier"
+            )
+        sizes = len(priors.vocabulary.predicates), own.DIM
+        model.head.predicate_classifier = TextPredicates(*sizes, reader, own.TEXT.PREDICATE_NOISE)
+    return model
+
+
+def embed_names(model: SceneGraphModel) -> None:
+    """Gives the parts that read text the vectors of the model's vocabulary."""
+    for part in model.modules():
+        if isinstance(part, TextLabels):
+            part.embed(model.vocabulary.objects)
+        elif isinstance(part, TextPredicates):
+            part.embed(model.vocabulary.predicates)
 
 
 def load_model(checkpoint: Checkpoint, changes: Mapping[str, Any] | None = None) -> SceneGraphModel:

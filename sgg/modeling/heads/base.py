@@ -49,7 +49,7 @@ class RelationHead(nn.Module):
         super().__init__()
         self.dropout = nn.Dropout(dropout)
         self.object_correction = zero_linear(dim, classes + 1)
-        self.predicate_classifier = nn.Linear(dim, predicates + 1)
+        self.predicate_classifier: nn.Module = nn.Linear(dim, predicates + 1)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, priors: Priors, **arguments: Any) -> Self:
