@@ -20,7 +20,7 @@ from sgg.modeling import Batch, Priors, build_model
 CONFIGS = [
     (path.name, {})
     for path in sorted(ROOT.glob("configs/*.yaml"))
-    if not path.name.startswith(("base", "correspondence", "sgg_boxes", "sgg_open"))
+    if not path.name.startswith(("base", "correspondence", "default", "sgg_boxes", "sgg_open"))
 ]
 OTHER_DETECTORS = [
     ("sgg_res101_joint.yaml", {"MODEL.RESNETS.DEPTH": 50, "MODEL.MASK_ON": True}),
