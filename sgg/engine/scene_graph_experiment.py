@@ -170,6 +170,9 @@ class SceneGraphExperiment(Experiment):
             raise InputError(
                 f"{checkpoint.path}: holds only a detector, but the config needs relations"
             )
+        if not only_detector:  # a run that saw no photos has no pixel features
+            self.overrides["MODEL.TRAINING"] = checkpoint.config["MODEL.TRAINING"]
+            self.cfg = self.load_config(self.overrides)
         self.adopt(checkpoint, configures_detector if only_detector else None)
         if "MODEL.WEIGHTS" in self.overrides and checkpoint.path == Path(own.WEIGHTS).expanduser():
             self.folder = self.folder_named(self.run_name())

@@ -162,7 +162,7 @@ def test_flawed_data_trains_and_evaluation_drops_no_image(tiny, scenes, tmp_path
 def test_a_checkpoint_brings_its_own_model_and_refuses_what_contradicts_it(trained, tiny, scenes):
     test = *tiny, "--inference", "MODEL.WEIGHTS", trained / "model_final.pth"
     assert "trained with MODEL.PIXEL_STD" in refused(*test, "MODEL.PIXEL_STD", "[1.0, 1.0, 1.0]")
-    log = succeeds(*test, "--config-file", "configs/sgg_fast.yaml", "OUTPUT_DIR", "out")
+    log = succeeds(*test, "--config-file", "configs/sgg_boxes.yaml", "OUTPUT_DIR", "out")
     assert "its own model settings replace the config's" in log
     assert (
         read_graphs("out/predictions.jsonl")[0].triplets()
