@@ -80,8 +80,8 @@ def plan(
     for name, own in rows.items():
         if not name or name[0] == "." or {*name} & {*"/\\"} or printable(name) != name:
             raise InputError(f"{name!r} cannot name a setting, because it cannot name a folder")
-        for key in {"SEED", "OUTPUT_DIR"} & own.keys():
-            raise InputError(f"{name}: a sweep sets {key} itself; use --seeds and --out")
+        for reserved in {"SEED", "OUTPUT_DIR"} & own.keys():
+            raise InputError(f"{name}: a sweep sets {reserved} itself; use --seeds and --out")
         cfg = load_config(find_config(config_file), own)
         _ = RELATION_HEADS[cfg.MODEL.RELATION.ALGORITHM], CRITERIA[cfg.MODEL.CRITERION.NAME]
         if not cfg.DATASETS.TEST:
