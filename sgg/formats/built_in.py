@@ -78,7 +78,7 @@ FORMATS["open-images"] = Format(
     open_images.read,
     title="Open Images",
     keys=open_images.COLUMNS,
-    shape="a CSV file with commas, whose first line is its heading",
+    shape="a CSV file whose first line is its heading",
     recognises=open_images.recognises,
     suffixes=(".csv",),
     companions=("*class*.csv", "*attribute*.csv"),
@@ -89,6 +89,7 @@ FORMATS["pysgg"] = Format(
     keys=("img_fn", "det_labels"),
     inner_keys=("img_size", "bbox", "rel"),
     shape="a list of images",
+    recognises=pysgg.recognises,
     companions=(pysgg.CATEGORIES,),
 )
 FORMATS["scene-graph-benchmark"] = Format(
@@ -114,6 +115,7 @@ FORMATS["coco-results"] = Format(
     title="COCO's results list",
     keys=("image_id", "category_id", "bbox"),
     shape="a list of detections",
+    recognises=coco_results.recognises,
     suffixes=(),  # it lies beside its annotations, which stay the folder's set
     find_companions=coco_results.annotation_files,
 )

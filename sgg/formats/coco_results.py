@@ -35,6 +35,10 @@ class _Result(msgspec.Struct, gc=False):
     file_name: str = ""
 
 
+def recognises(file: SourceFile) -> bool:
+    return bool(file.entries) and {"image_id", "category_id", "bbox"} <= set(file.keys)
+
+
 def annotation_files(file: SourceFile) -> Iterator[SourceFile]:
     for folder in file.path.parent, file.path.parent / "annotations":
         for path in sorted(filter(Path.is_file, folder.glob("[!.]*.json"))):

@@ -141,8 +141,8 @@ def _add_boxes(
     unread: dict[object, str] = {}
     for number, result in enumerate(results):
         region, where = result.id or number, f"{place}, result {number}"
-        if result.type not in ("rectanglelabels", "rectangle", "labels") or "x" not in result.value:
-            if result.type != "relation":
+        if result.value.keys().isdisjoint(("height", "rectanglelabels")):
+            if result.from_id == "":
                 unread[region] = f"{where}: a `{result.type}` is not a box"
             continue
         shape: _Rectangle = convert(result.value, _Rectangle, where)
@@ -178,7 +178,7 @@ def _add_relations(
     dropped: list[str],
 ) -> None:
     for number, result in enumerate(results):
-        if result.type != "relation":
+        if result.from_id == "":
             continue
         if result.from_id not in rows or result.to_id not in rows:
             dropped.append(f"{place}, result {number}: an end of a relation is not a labelled box")

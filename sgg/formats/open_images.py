@@ -1,17 +1,15 @@
 """Open Images' relationships as published: a CSV file with a row for each triplet."""
 
-import csv
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import takewhile
 from pathlib import Path
 
 from sgg.core import GraphSet, InputError
 from sgg.core.errors import counted
-from sgg.core.files import reading
 from sgg.core.graph import IGNORE_EXIF
+from sgg.formats.csv_text import csv_rows
 from sgg.formats.records import (
     Box,
     GraphRecord,
@@ -51,7 +49,10 @@ def read(file: SourceFile) -> GraphSet:
             f"{file.path}: no photo gives a size, so the boxes are on a scale of 0 to "
             f"{NOMINAL_SIDE}, not in pixels; --images says where the photos are"
         )
-    if unnamed := {label for image in images.values() for label, _ in image.rows} - names.keys():
+    if (
+        unnamed := {end[0].lower() for image in images.values() for end in image.rows}
+        - names.keys()
+    ):
         cautions.append(
             f"{file.path}: no CSV file beside it names {counted(len(unnamed), 'class')}, "
             f"such as {min(unnamed)}"
@@ -67,10 +68,10 @@ def read(file: SourceFile) -> GraphSet:
             for label, (x1, y1, x2, y2) in image.rows:
                 left, right = round(x1 * width, 4), round(x2 * width, 4)
                 top, bottom = round(y1 * height, 4), round(y2 * height, 4)
-                name = names.get(label, label)
+                name = names.get(label.lower(), label)
                 record.objects.append(ObjectRecord(name, (left, top, right, bottom)))
             own = (image.attributes.get(row, []) for row in range(len(image.rows)))
-            extras = attribute_extras([names.get(a, a) for a in labels] for labels in own)
+            extras = attribute_extras([names.get(a.lower(), a) for a in labels] for labels in own)
             extras.graph[IGNORE_EXIF] = True
             yield record, extras
 
@@ -82,7 +83,7 @@ def _images(file: SourceFile) -> dict[str, _Image]:
     scored = [header.index(name) for name in SCORE_COLUMNS if name in header][:1]
     positions = [header.index(name.lower()) for name in COLUMNS] + scored
     images: dict[str, _Image] = defaultdict(_Image)
-    rows = _rows(file.path)
+    rows = csv_rows(file.path)
     next(rows)
     for line, cells in rows:
         try:
@@ -107,22 +108,14 @@ def _images(file: SourceFile) -> dict[str, _Image]:
 
 
 def _names(path: Path) -> dict[str, str]:
-    """Class and attribute names by id, from every small CSV file of two columns beside `path`."""
-    names: dict[str, str] = {}
+    """Class and attribute names by id in lower case, from the small CSV files beside `path`."""
+    names = {}
     for other in sorted(path.parent.glob("[!.]*.[cC][sS][vV]")):
         if other.name != path.name and other.stat().st_size < MAX_NAMES_BYTES:
-            pairs = takewhile(lambda cells: len(cells) == 2, (cells for _, cells in _rows(other)))
-            names |= {key: name for key, name in pairs if name}
+            for _, cells in csv_rows(other):
+                cells = [cell for cell in cells if cell]
+                if len(cells) == 2 and cells[1].startswith("/"):
+                    cells.reverse()
+                if len(cells) == 2 or (len(cells) > 2 and cells[0].startswith("/")):
+                    names[cells[0].lower()] = cells[1]
     return names
-
-
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """Each row that is not blank, with its line."""
-    with reading(path), path.open(encoding="utf-8-sig", newline="") as file:
-        reader = csv.reader(file, skipinitialspace=True)
-        try:
-            for cells in reader:
-                if any(cells := [cell.strip() for cell in cells]):
-                    yield reader.line_num, cells
-        except csv.Error as error:
-            raise InputError(f"{path}, line {reader.line_num}: {error}") from error

@@ -27,7 +27,8 @@ class PhotoTree:
         if not root.is_dir():
             raise InputError(f"{root}: no such folder of photos")
         self.root = root.resolve()
-        self._by_stem: dict[str, dict[str, list[str]]] = defaultdict(dict)  # and then by folder
+        # File names by folder, under their stem, and under their stem and their folder's name.
+        self._index: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(dict)
         seen = set()
         for folder, inner, names in os.walk(self.root, followlinks=True):
             seen.add(os.path.realpath(folder))
@@ -36,11 +37,13 @@ class PhotoTree:
             place = os.path.relpath(folder, self.root).replace(os.sep, "/")
             for name in sorted(names):
                 if name.lower().endswith(SUFFIXES):
-                    self._by_stem[_stem(name)].setdefault(place, []).append(name)
+                    for key in (_stem(name),), (_stem(name), os.path.basename(place)):
+                        self._index[key].setdefault(place, []).append(name)
 
     def find(self, parents: list[str], file_name: str, hints: set[str]) -> str | None:
         """The path from the root. Of namesakes, the one whose folders are most like `parents`."""
-        by_folder = self._by_stem.get(_stem(file_name), {})
+        stem = _stem(file_name)
+        by_folder = self._index.get((stem, *parents[-1:])) or self._index.get((stem,), {})
         endings = ("/".join(parents[first:]) for first in range(len(parents)))
         folders = [next((ending for ending in endings if ending in by_folder), "")]
         if not folders[0]:

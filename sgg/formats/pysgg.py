@@ -37,13 +37,17 @@ class _Image(msgspec.Struct):
     rel: list[tuple[Index, Index, int]]
 
 
+def recognises(file: SourceFile) -> bool:
+    return bool(file.entries) and {"img_fn", "det_labels"} <= set(file.keys)
+
+
 def read(file: SourceFile) -> GraphSet:
     names: _Categories = read_json(file.path.with_name(CATEGORIES), _Categories)
     classes, predicates = dict(enumerate(names.obj)), dict(enumerate(names.rel))
 
     def records() -> Iterator[Record]:
         photos = file.photos()
-        for number, piece in enumerate(file.entries or [file.json(msgspec.Raw)], 1):
+        for number, piece in enumerate(file.entries, 1):
             place = f"{file.path}, entry {number}"
             image: _Image = decode(piece, _Image, place)
             if len(image.bbox) != len(image.det_labels):

@@ -64,7 +64,7 @@ def read(file: SourceFile) -> GraphSet:
     ids_are_names, photos = len(set(file_names)) == len(file_names), file.photos()
 
     def records() -> Iterator[Record]:
-        for key, piece in file.fields.items():
+        for key, piece in sorted(file.fields.items(), key=lambda item: item[0].zfill(20)):
             place, name = f"{file.path}, image {key}", name_of(files, key, "file", file.path)
             if (size := photos.size(photo := photos.locate(name), upright=False)) is None:
                 raise InputError(

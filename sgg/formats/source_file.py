@@ -10,6 +10,7 @@ import msgspec
 
 from sgg.core import InputError
 from sgg.core.files import reading
+from sgg.formats.csv_text import csv_rows
 from sgg.formats.json_text import decode, fields_of, read_json
 from sgg.formats.photos import Photos, PhotoTree
 from sgg.formats.splits import split_named
@@ -62,8 +63,10 @@ class SourceFile:
         elif self.is_lines:
             self.fields = first_fields
         elif self.path.suffix.lower() == ".csv":
-            cells = first_line[:4096].decode(errors="replace").splitlines()[0].split(",")
-            self.columns = [cell.strip().strip('"') for cell in cells]
+            try:
+                self.columns = next(csv_rows(self.path), (0, []))[1]
+            except InputError as error:
+                self.fault = error
         elif first_line.startswith(HDF5_SIGNATURE):
             import h5py  # slow to import
 

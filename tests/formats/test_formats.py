@@ -400,7 +400,7 @@ ImageID,LabelName1,LabelName2,XMin1,XMax1,YMin1,YMax1,XMin2,XMax2,YMin2,YMax2,Re
 
 def test_open_images_rows_share_objects_and_take_sizes_from_photos(tmp_path):
     lay_out(tmp_path, {"x.json": {}})
-    (tmp_path / "vrd.csv").write_text(OPEN_IMAGES, "utf-8-sig", newline="\r\n")
+    (tmp_path / "vrd.csv").write_text(OPEN_IMAGES.replace(",", ";"), "utf-8-sig", newline="\r\n")
     (tmp_path / "classes.csv").write_text('/m/1,man\n/m/2,"horse, wild"\n/m/3,Wooden\n')
     (graph,) = graphs = read_graphs(tmp_path)
     assert (graph.triplets(), len(graphs.dropped)) == ([("man", "riding", "horse, wild")], 1)
