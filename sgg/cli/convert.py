@@ -44,7 +44,7 @@ def run(options: Namespace) -> None:
     from sgg.core import InputError
     from sgg.core.repeated_objects import with_shared_objects
     from sgg.formats import FORMATS, read_graphs
-    from sgg.formats.losses import loss_report
+    from sgg.formats.left_out import loss_report
     from sgg.formats.sources import parse_source, require_not_to_shadow
     from sgg.formats.splits import split_named
 

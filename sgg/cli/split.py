@@ -39,7 +39,7 @@ def run(options: Namespace) -> None:
     from sgg.core.graph import SPLITS
     from sgg.core.validation import refuse_any, repeated_ids
     from sgg.formats import graph_writer, read_graphs
-    from sgg.formats.losses import header_losses, loss_report
+    from sgg.formats.left_out import header_losses, loss_report
     from sgg.formats.sources import require_not_to_shadow
     from sgg.formats.splitting import groups_of, split_graphs
 

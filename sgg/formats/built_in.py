@@ -9,7 +9,7 @@ from sgg.formats import (
     jsonl,
     label_studio,
     label_studio_writer,
-    open_images,
+    open_images_csv,
     psg,
     pysgg,
     sg_benchmark,
@@ -75,11 +75,11 @@ FORMATS["hico-det"] = Format(
     inner_keys=("objects", "size", "boxes_h", "boxes_o", "verb", "object"),
 )
 FORMATS["open-images"] = Format(
-    open_images.read,
+    open_images_csv.read,
     title="Open Images",
-    keys=open_images.COLUMNS,
+    keys=open_images_csv.COLUMNS,
     shape="a CSV file whose first line is its heading",
-    recognises=open_images.recognises,
+    recognises=open_images_csv.recognises,
     suffixes=(".csv",),
     companions=("*class*.csv", "*attribute*.csv"),
 )

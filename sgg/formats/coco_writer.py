@@ -15,7 +15,7 @@ from sgg.core.masks import with_encoded_masks
 from sgg.core.photo_headers import real_size
 from sgg.core.vocabulary import lookup
 from sgg.formats.coco import COCO_ID, OWN_INFO, box_area, mask_of
-from sgg.formats.losses import quoted
+from sgg.formats.left_out import quoted
 from sgg.formats.photos import Photos
 
 Entries = Iterator[dict[str, Any]]

@@ -17,7 +17,7 @@ from sgg.core.graph_set import each_graph
 from sgg.core.ragged import owners
 from sgg.core.vocabulary import NO_LABEL
 from sgg.formats.json_text import decoding, fields_of
-from sgg.formats.losses import header_losses
+from sgg.formats.left_out import header_losses
 from sgg.formats.photos import relocated
 from sgg.formats.records import GraphRecord, Record, pack_records, plain_record
 from sgg.formats.source_file import SourceFile

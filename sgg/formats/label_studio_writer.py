@@ -18,7 +18,7 @@ from sgg.core.graph import locate
 from sgg.core.photo_headers import real_size
 from sgg.core.validation import refuse_any, scored_relations
 from sgg.formats.label_studio import GRAPH_ID, LOCAL_FILES
-from sgg.formats.losses import header_losses, key_losses, score_losses
+from sgg.formats.left_out import header_losses, key_losses, score_losses
 
 
 def write(path: Path, graphs: GraphSet, _split: str | None) -> list[str]:

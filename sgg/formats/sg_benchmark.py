@@ -81,9 +81,10 @@ def read(file: SourceFile) -> GraphSet:
 def _fill(
     record: GraphRecord, image: _Image, size: tuple[int, int], names: Vocabulary, place: str
 ) -> None:
-    objects = image.bbox, image.bbox_labels, image.bbox_scores
-    relations = image.rel_pairs, image.rel_labels, image.rel_scores
-    if len(set(map(len, objects))) > 1 or len(set(map(len, relations))) > 1:
+    if not (
+        len(image.bbox) == len(image.bbox_labels) == len(image.bbox_scores)
+        and len(image.rel_pairs) == len(image.rel_labels) == len(image.rel_scores)
+    ):
         raise InputError(f"{place}: its `bbox` lists, or its `rel` lists, differ in length")
     frame, boxes = resized(*size), np.reshape(image.bbox, (-1, 4))
     if (boxes[:, 2:] > np.add(frame, 2)).any():
@@ -93,10 +94,11 @@ def _fill(
         )
     boxes = (boxes * np.tile(np.divide(size, frame), 2)).round(3).tolist()
     classes, predicates = dict(enumerate(names.objects, 1)), dict(enumerate(names.predicates, 1))
-    for box, label, score in zip(boxes, *objects[1:], strict=True):
+    for box, label, score in zip(boxes, image.bbox_labels, image.bbox_scores, strict=True):
         record.objects.append(ObjectRecord(name_of(classes, label, "class", place), box, score))
     scores = dict(enumerate(image.bbox_scores))
-    for (subject, target), label, score in zip(*relations, strict=True):
+    relations = zip(image.rel_pairs, image.rel_labels, image.rel_scores, strict=True)
+    for (subject, target), label, score in relations:
         score *= scores.get(subject, 1) * scores.get(target, 1)  # a dangling end is refused later
         predicate = name_of(predicates, label, "predicate", place)
         record.relations.append(RelationRecord(subject, predicate, target, score))

@@ -9,7 +9,7 @@ from sgg.core import InputError
 from sgg.core.files import reading
 from sgg.formats.format import FORMATS, Format
 from sgg.formats.json_text import fields_of
-from sgg.formats.losses import quoted
+from sgg.formats.left_out import quoted
 from sgg.formats.source_file import SourceFile
 
 DEPTH = 4

@@ -12,7 +12,7 @@ from sgg.core import GraphSet, InputError
 from sgg.core.files import atomic_file
 from sgg.core.graph import IGNORE_EXIF, SPLITS
 from sgg.core.photo_headers import real_size
-from sgg.formats.losses import header_losses, key_losses, score_losses
+from sgg.formats.left_out import header_losses, key_losses, score_losses
 from sgg.formats.splits import split_of
 from sgg.formats.vg150 import dictionaries_path
 from sgg.formats.vg150_arrays import WRITER, was_exported
