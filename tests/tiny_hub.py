@@ -58,3 +58,70 @@ def write_text_encoder(folder):
     )
     transformers.BertModel(config).save_pretrained(folder)
     return folder
+
+
+def _letter_tokenizer():
+    """CLIP's, whose last token has the highest id."""
+    tokens = ["!", *string.ascii_lowercase, *(f"{x}</w>" for x in string.ascii_lowercase)]
+    tokens += ["<|startoftext|>", "<|endoftext|>"]
+    vocabulary = {token: number for number, token in enumerate(tokens)}
+    return transformers.CLIPTokenizer(vocab=vocabulary, merges=[], pad_token="!")
+
+
+def write_owl(folder, family="OwlViT", seed=0):
+    """`family` is OwlViT or Owlv2."""
+    torch.manual_seed(seed)
+    tokenizer = _letter_tokenizer()
+    tower = {"hidden_size": 16, "intermediate_size": 16}
+    tower |= {"num_hidden_layers": 1, "num_attention_heads": 2}
+    text = {"vocab_size": len(tokenizer), "max_position_embeddings": 32}
+    text |= {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
+    config = getattr(transformers, f"{family}Config")(
+        text_config=tower | text,
+        vision_config=tower | {"image_size": 48, "patch_size": 8},
+        projection_dim=16,
+    )
+    model = getattr(transformers, f"{family}ForObjectDetection")(config)
+    with torch.no_grad():
+        for weight in (weight for weight in model.parameters() if weight.dim() > 1):
+            weight.normal_(std=weight[0].numel() ** -0.5)
+    model.save_pretrained(folder)
+    images = getattr(transformers, f"{family}ImageProcessor")(size={"height": 48, "width": 48})
+    getattr(transformers, f"{family}Processor")(images, tokenizer).save_pretrained(folder)
+    return folder
+
+
+def write_grounding_dino(folder, family="GroundingDino", max_text_len=12):
+    """`family` is GroundingDino or MMGroundingDino. Both know BERT's special tokens by number."""
+    torch.manual_seed(0)
+    tokens = [f"[unused{number}]" for number in range(1030)]
+    tokens[0], tokens[1012] = "[PAD]", "."
+    tokens[100:104] = "[UNK]", "[CLS]", "[SEP]", "[MASK]"
+    tokens += [*string.ascii_lowercase, *(f"##{letter}" for letter in string.ascii_lowercase)]
+    tokenizer = transformers.BertTokenizer(vocab={token: row for row, token in enumerate(tokens)})
+    backbone = transformers.SwinConfig(
+        embed_dim=8, depths=[1, 1], num_heads=[1, 1], window_size=2, out_indices=[1, 2]
+    )
+    text = {"model_type": "bert", "vocab_size": len(tokens), "hidden_size": 16}
+    text |= {"num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    config = getattr(transformers, f"{family}Config")(
+        backbone_config=backbone,
+        text_config=text,
+        num_queries=6,
+        num_feature_levels=2,
+        max_text_len=max_text_len,
+        encoder_layers=1,
+        decoder_layers=2,
+        encoder_attention_heads=2,
+        decoder_attention_heads=2,
+        **dict.fromkeys(("d_model", "encoder_ffn_dim", "decoder_ffn_dim"), 32),
+    )
+    model = getattr(transformers, f"{family}ForObjectDetection")(config)
+    with torch.no_grad():
+        model.model.decoder.layer_norm.weight.mul_(0.2)  # or every score would be 0 or 1
+    model.save_pretrained(folder)
+    images = transformers.GroundingDinoImageProcessor(
+        size={"shortest_edge": 32, "longest_edge": 64}
+    )
+    transformers.GroundingDinoProcessor(images, tokenizer).save_pretrained(folder)
+    return folder

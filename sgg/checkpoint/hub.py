@@ -11,10 +11,11 @@ from sgg.core import InputError
 from sgg.core.optional import import_optional
 
 WEIGHTS = ("model*.safetensors*", "pytorch_model*.bin*")  # the second is read with weights_only
-SETTINGS = ("*config.json", "tokenizer.json", "special_tokens_map.json", "vocab.txt")
+SETTINGS = ("*config.json", "tokenizer.json", "special_tokens_map.json", "vocab.*", "merges.txt")
 # The models that shipped weights and configs were measured with.
 REVISIONS = {
     "facebook/detr-resnet-50": "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
+    "google/owlvit-base-patch32": "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     "sentence-transformers/all-MiniLM-L6-v2": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
 }
 
@@ -33,7 +34,7 @@ def model_folder(name: str, needed: Sequence[str]) -> Path:
 
     def is_whole(folder: Path) -> bool:
         has_weights = any(file.is_file() for pattern in WEIGHTS for file in folder.glob(pattern))
-        return has_weights and all((folder / file).is_file() for file in needed)
+        return has_weights and all(any(folder.glob(file)) for file in needed)
 
     files = f"{', '.join(needed)} and model.safetensors"
     if (own := Path(name).expanduser()).is_dir():

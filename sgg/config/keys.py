@@ -35,6 +35,8 @@ DEFAULTS: dict[str, Any] = {
     "MODEL.DETECTOR.NAME": "",
     "MODEL.DETECTOR.MODEL": "",
     "MODEL.DETECTOR.CLASSES": [],
+    "MODEL.DETECTOR.SYNONYMS": [],
+    "MODEL.DETECTOR.RESCORER": "",
     "MODEL.TIMM.NAME": "resnet18.a1_in1k",
     "MODEL.TIMM.PRETRAINED": True,
     "MODEL.TIMM.OUT_FEATURES": ["res3", "res4", "res5"],
@@ -85,6 +87,8 @@ DEFAULTS: dict[str, Any] = {
     "TEST.LOGIT_ADJUSTMENT": 0.0,
     "TEST.PRIOR_CAP": 1.0,
     "TEST.TDE_WEIGHT": 1.0,
+    "TEST.PROTOCOL": "motifs",
+    "TEST.PER_PAIR": [],
     "TEST.IMS_PER_BATCH": 4,
     "TEST.MIXED_PRECISION": True,
 }
@@ -125,7 +129,7 @@ RULES: Rules = {
     "DATALOADER.REPEAT_THRESHOLD": (0, 1),
     "DATALOADER.SAMPLER_TRAIN": ["TrainingSampler", "RepeatFactorTrainingSampler"],
     "TEST.PRIOR_CAP": (1e-6, 1),
-    "MODEL.TRAINING": ["detector", "relations", "stepwise", "joint", "boxes"],
+    "MODEL.TRAINING": ["detector", "relations", "stepwise", "joint", "boxes", "auto"],
     "MODEL.RELATION.TASKS_TRAIN": ["predcls", "sgcls", "sgdet"],
     "MODEL.REPN.NMS_OVERLAP": ["ends", "paper"],
     "MODEL.RPN.BBOX_REG_LOSS_TYPE": ["smooth_l1", "giou", "diou", "ciou"],
@@ -157,6 +161,7 @@ FREE_KEYS = (
     *("MODEL.BACKBONE.FREEZE_AT", "MODEL.TIMM.PRETRAINED", "MODEL.ROI_HEADS.NUM_CLASSES"),
     *("MODEL.RELATION.CACHE_DIR", "MODEL.RELATION.FREQUENCY_ONLY"),
     *("MODEL.REPN.TOP_K", "MODEL.REPN.NMS_OVERLAP", "MODEL.CRITERION.", "MODEL.DETECTOR.CLASSES"),
+    "MODEL.DETECTOR.RESCORER",
 )
 FREE_ENDINGS = (
     *("_TEST", "_TRAIN", "NMS_THRESH", "BATCH_SIZE_PER_IMAGE"),

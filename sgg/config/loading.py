@@ -62,6 +62,9 @@ def load_config(path: Path, overrides: Settings | None = None) -> CfgNode:
         raise InputError(f"{path}: INPUT.MIN_SIZE_TRAIN {sizes} is not a {sampling} of sizes")
     if cfg.MODEL.RELATION.FREQUENCY_ONLY and cfg.MODEL.TRAINING == "detector":
         raise InputError(f"{path}: is for a detector alone; --use_freq_prior needs an sgg config")
+    if not all(str(k).isdecimal() and int(k) for k in cfg.TEST.PER_PAIR):
+        raise InputError(f"{path}: TEST.PER_PAIR lists numbers from 1, not {cfg.TEST.PER_PAIR}")
+    cfg.TEST.PER_PAIR = list(map(int, cfg.TEST.PER_PAIR))
     if len(cfg.INPUT.WINDOW) != 2:
         raise InputError(f"{path}: INPUT.WINDOW is a height and a width, not {cfg.INPUT.WINDOW}")
     if len(names := cfg.MODEL.RELATION.MIRRORED) != 2 * (len(set(names)) // 2):

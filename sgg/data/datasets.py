@@ -71,6 +71,16 @@ def missing_photos(graphs: GraphSet) -> np.ndarray:
     return missing
 
 
+def frozen_training(cfg: CfgNode, workspace: Path) -> str:
+    """What MODEL.TRAINING auto stands for: photos are used if most training graphs have one."""
+    graphs = load_split(cfg, "TRAIN", workspace)
+    photos = sum(map(graphs.has_photo, range(len(graphs))))
+    training = "relations" if 2 * photos > len(graphs) else "boxes"
+    found = f"{graphs.source}: {photos:,} of {counted(len(graphs), 'photo')} found"
+    logger.info("%s, so training %s photos", found, "without" if training == "boxes" else "on the")
+    return training
+
+
 def training_set(cfg: CfgNode, workspace: Path) -> tuple[GraphSet, Tensor]:
     """The training split, with spellings merged and the usual flaws gone, and its fingerprints."""
     graphs = load_split(cfg, "TRAIN", workspace)

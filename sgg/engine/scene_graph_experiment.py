@@ -11,7 +11,7 @@ from sgg.checkpoint import Checkpoint
 from sgg.config import CfgNode, find_config, flatten, load_config
 from sgg.config.keys import configures_detector
 from sgg.core import InputError
-from sgg.data.datasets import numbered_like, scoring_set, training_set
+from sgg.data.datasets import frozen_training, numbered_like, scoring_set, training_set
 from sgg.data.provenance import data_digest, resumed_priors, trained_on, with_earlier
 from sgg.deploy.fast_layers import use_fast_layers
 from sgg.engine.loop import Trainer
@@ -50,6 +50,8 @@ class SceneGraphExperiment(Experiment):
         super().run()
 
     def stages(self, resumed: Checkpoint | None, earlier: Checkpoint | None) -> list[Trainer]:
+        if self.cfg.MODEL.TRAINING == "auto":
+            self._settle_training(frozen_training(self.cfg, self.folder.path))
         self.graphs, self.fingerprints = training_set(self.cfg, self.folder.path)
         logger.info("Training on %s: %s", self.graphs.source, self.graphs.census())
         self.model = model = self._starting_model(resumed, earlier)
@@ -107,6 +109,11 @@ class SceneGraphExperiment(Experiment):
             initialise(self.cfg, model, self.graphs, start)
         return model
 
+    def _settle_training(self, training: str) -> None:
+        """As an override, so that the run remembers it."""
+        self.overrides = self.overrides | {"MODEL.TRAINING": training}
+        self.cfg = self.load_config(self.overrides)
+
     def _detector_of_another_run(self) -> Checkpoint:
         if not (name := self.cfg.MODEL.DETECTOR_CONFIG):
             raise InputError(
@@ -143,7 +150,7 @@ class SceneGraphExperiment(Experiment):
         own, named = self.cfg.MODEL, self.folder
         if not self.cfg.OUTPUT_DIR and "MODEL.WEIGHTS" not in self.overrides:
             self.folder = self._latest_run()
-        if own.RELATION.FREQUENCY_ONLY and own.TRAINING in FROZEN and not own.WEIGHTS:
+        if own.RELATION.FREQUENCY_ONLY and own.TRAINING in (*FROZEN, "auto") and not own.WEIGHTS:
             # The table on given boxes, or on another run's detector, needs only counting.
             last = self.folder.last_checkpoint()
             has_new_data = "DATASETS.TRAIN" in self.overrides
@@ -164,9 +171,12 @@ class SceneGraphExperiment(Experiment):
         Priors.stored_in(checkpoint)  # refuses another kind of model
         if checkpoint.config.get(FREQUENCY_KEY) and self.cfg.MODEL.TRAINING != "detector":
             self.recall({FREQUENCY_KEY: True})
+        trained = checkpoint.config["MODEL.TRAINING"]
+        if self.cfg.MODEL.TRAINING in ("auto", "relations") and trained in FROZEN:
+            self._settle_training(trained)
         own = self.cfg.MODEL
         only_detector = own.TRAINING == "detector" or own.RELATION.FREQUENCY_ONLY
-        if checkpoint.config["MODEL.TRAINING"] == "detector" and not only_detector:
+        if trained == "detector" and not only_detector:
             raise InputError(
                 f"{checkpoint.path}: holds only a detector, but the config needs relations"
             )

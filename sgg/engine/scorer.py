@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +17,7 @@ from sgg.core.files import write_bytes, write_json
 from sgg.core.images import load_photo
 from sgg.engine.prediction import predict_graphs
 from sgg.engine.progress import Progress
-from sgg.evaluation import Report, detection_report, evaluate
+from sgg.evaluation import PROTOCOLS, Report, detection_report, evaluate
 from sgg.evaluation.evaluator import TASKS
 from sgg.evaluation.marks import mark_edges
 from sgg.evaluation.report import recall_lines, summary
@@ -31,6 +32,7 @@ PREDICTION_FILES = ["predictions.jsonl", *(f"predictions_{task}.jsonl" for task 
 METRICS_FILE, REPORT_FILE, PICTURE_FOLDER = "metrics_test.json", "report_test.md", "visualize"
 RESULT_FILES = (*PREDICTION_FILES, METRICS_FILE, REPORT_FILE, PICTURE_FOLDER)
 SAMPLE_GRAPHS = 4
+LOGGED_PROTOCOLS = {"motifs": "motif", "imp": "IMP"}
 
 
 @dataclass
@@ -41,6 +43,9 @@ class Scorer:
     model: SceneGraphModel
     truth: GraphSet
     notes: Sequence[str] = ()  # for every report
+
+    def __post_init__(self) -> None:
+        PROTOCOLS[self.cfg.TEST.PROTOCOL]  # an unknown one must fail before training
 
     def test(self, folder: Path, visualize: bool) -> None:
         tasks = self.model.tasks
@@ -57,9 +62,9 @@ class Scorer:
         )
         sections = (f"## {task}\n\n{report.markdown()}" for task, report in reports.items())
         write_bytes(folder / REPORT_FILE, "\n".join(sections).encode())
-        if (hardest := reports.get(tasks[0])) is not None:
-            imp = evaluate(self.truth, detected, "imp", task=tasks[0], resamples=0)
-            logger.info("%s\n%s", recall_lines(hardest, "motif"), recall_lines(imp, "IMP"))
+        for protocol, title in LOGGED_PROTOCOLS.items() if self.model.finds_relations else ():
+            report = evaluate(self.truth, detected, protocol, task=tasks[0], resamples=0)
+            logger.info("%s", recall_lines(report, title))
         logger.info("\n%s\n\nThe full report is %s", summary(reports), folder / REPORT_FILE)
         if visualize:
             self._draw(folder, detected, reports)
@@ -124,11 +129,13 @@ class Scorer:
     ) -> dict[str, Report]:
         """Scored from the files, so that `sgg evaluate` gives the very same figures."""
         seen, reports = self.model.priors.named_triplet_counts(), {}
+        score = partial(evaluate, protocol=self.cfg.TEST.PROTOCOL, train=seen, resamples=resamples)
+        first, *further = self.cfg.TEST.PER_PAIR or [None]
         for task in tasks if self.model.finds_relations else ():
             predictions = detected if task == tasks[0] else self._read(folder, task)
-            reports[task] = evaluate(
-                self.truth, predictions, train=seen, task=task, resamples=resamples
-            )
+            reports[task] = score(self.truth, predictions, task=task, per_pair=first)
+        for k in further if self.model.finds_relations else ():
+            reports[f"{tasks[0]}, k = {k}"] = score(self.truth, detected, task=tasks[0], per_pair=k)
         if "sgdet" in tasks:
             reports["detection"] = detection_report(self.truth, detected)
         return reports

@@ -1,5 +1,6 @@
 """Where a run's first weights come from: MODEL.WEIGHTS, a frozen detector, or nothing."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from sgg.checkpoint import Checkpoint
@@ -34,6 +35,10 @@ def initialise(
     cfg: CfgNode, model: SceneGraphModel, graphs: GraphSet, start: Checkpoint | None
 ) -> None:
     """`start` gives what it has. Without it, MODEL.WEIGHTS is a file of Detectron2's."""
+    if start is not None and not model.detector.is_trainable:
+        # Such a detector is set up anew for each data set.
+        kept = {name: x for name, x in start.model.items() if not name.startswith("detector.")}
+        start = replace(start, model=kept, config=start.config | {"MODEL.DETECTOR.NAME": ""})
     if start is None and cfg.MODEL.WEIGHTS:
         weights = detectron2_weights(path := local_copy(cfg.MODEL.WEIGHTS), model.detector)
         warm_start(cfg, model, weights, Vocabulary(), path)

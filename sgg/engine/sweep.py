@@ -29,7 +29,7 @@ RECORD_FILE = "sweep_settings.json"
 # Runs that differ only in these share one trained model.
 SCORING_KEYS = (
     *("DATASETS.TEST", "TEST.LOGIT_ADJUSTMENT", "TEST.PRIOR_CAP", "TEST.TDE_WEIGHT"),
-    *("TEST.RELATEDNESS_POWER", "TEST.TRIPLETS_PER_IMAGE"),
+    *("TEST.RELATEDNESS_POWER", "TEST.TRIPLETS_PER_IMAGE", "TEST.PROTOCOL", "TEST.PER_PAIR"),
 )
 
 

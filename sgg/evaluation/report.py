@@ -1,6 +1,6 @@
 """Results, and their forms: text, Markdown and JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -130,11 +130,25 @@ def summary(reports: Mapping[str, Report]) -> str:
         ]
         heading = f"Protocol {first.conditions()}"
         parts.append("\n".join([heading, *first.notes, Table([["task", *names], *rows]).text()]))
+        if "phrR@50" in first.metrics:
+            parts.append(phrase_table([r for r in recalls.values() if r.task == first.task]).text())
     if detection := reports.get("detection"):
         scores = "  ".join(f"{name} {value:.2f}" for name, value in detection.metrics.items())
         heading = f"Detection, {counted(detection.images, 'image')}, in {detection.unit}:  {scores}"
         parts.append("\n".join([heading, *([] if recalls else detection.notes)]))
     return "\n\n".join(parts)
+
+
+def phrase_table(reports: Sequence[Report]) -> Table:
+    """The table of papers on VRD, from one task's report for each k."""
+    columns = [(kind, k) for kind in ("relationship", "phrase") for k in (50, 100)]
+    rows = [["triplets", "k", *(f"{kind} R@{k}" for kind, k in columns)]]
+    for triplets, recall in ("all", "R"), ("zero-shot", "zR"):
+        names = [f"{'phr' * (kind == 'phrase')}{recall}@{k}" for kind, k in columns]
+        for report in (report for report in reports if names[0] in report.metrics):
+            scores = (f"{report.metrics[name]:.2f}" for name in names)
+            rows.append([triplets, str(report.per_pair), *scores])
+    return Table(rows)
 
 
 def recall_lines(report: Report, title: str) -> str:

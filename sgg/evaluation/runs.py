@@ -37,7 +37,8 @@ class Run(NamedTuple):
         config = _config(file.with_name(CONFIG_FILE)) if file.name == METRICS_FILE else {}
         config.pop("OUTPUT_DIR", None)
         seed = config.pop("SEED", None)
-        return cls(file, {r.task: r for r in reports}, repr(config) if config else "", seed)
+        by_task = {r.task: next(x for x in reports if x.task == r.task) for r in reports}  # first k
+        return cls(file, by_task, repr(config) if config else "", seed)
 
     @property
     def place(self) -> Path:

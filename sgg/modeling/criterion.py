@@ -27,6 +27,9 @@ class Targets:
 
     def __init__(self, nodes: Nodes, batch: Batch) -> None:
         real = nodes.valid[:, :, None] & (batch.labels >= 0)[:, None, :]
+        # A detection that has only one class cannot stand for an object of another.
+        asked = batch.labels.clamp(min=0)[:, None, :].expand_as(real)
+        real = real & (nodes.probabilities.gather(2, asked) > 0)
         overlap = match_objects(nodes.boxes, batch.boxes) * real  # [b, n, m]
         best_overlap, best = overlap.max(dim=2)
         background = nodes.candidates.shape[-1]

@@ -21,6 +21,7 @@ CONFIGS = [
     (path.name, {})
     for path in sorted(ROOT.glob("configs/*.yaml"))
     if not path.name.startswith(("base", "correspondence", "default", "sgg_boxes", "sgg_open"))
+    and "owlvit" not in path.read_text()  # those have tests of their own, on a tiny detector
 ]
 OTHER_DETECTORS = [
     ("sgg_res101_joint.yaml", {"MODEL.RESNETS.DEPTH": 50, "MODEL.MASK_ON": True}),

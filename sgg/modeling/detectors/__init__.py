@@ -7,6 +7,7 @@ from sgg.core import InputError
 from sgg.core.registry import Registry
 from sgg.modeling.detectors.hub_detector import HubDetector
 from sgg.modeling.detectors.interface import Detector
+from sgg.modeling.detectors.open_vocabulary import OpenVocabularyDetector
 from sgg.modeling.priors import Priors
 
 __all__ = ["DETECTORS", "Detector"]
@@ -33,4 +34,6 @@ class _RCNN:
 
 
 DETECTORS: Registry[Any] = Registry("detector")
-DETECTORS.update(rcnn=_RCNN, hub=HubDetector, given=Detector)
+DETECTORS.update(
+    rcnn=_RCNN, hub=HubDetector, open_vocabulary=OpenVocabularyDetector, given=Detector
+)

@@ -1,6 +1,7 @@
 """Any object-detection model of transformers."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, Self
 
 import torch
@@ -45,11 +46,7 @@ class HubDetector(Detector):
     ) -> None:
         transformers = import_transformers()
         folder = model_folder(name, ("config.json", "preprocessor_config.json"))
-        options = {"dtype": torch.float32, "weights_only": True, "output_loading_info": True}
-        loader = transformers.AutoModelForObjectDetection
-        network, report = load_pretrained(loader, folder, name, **options)
-        if missing := sorted(report["missing_keys"]):
-            raise InputError(f"{name}: not a trained detector: it has no weights for {missing[0]}")
+        network = trained_network(transformers.AutoModelForObjectDetection, folder, name)
         config = network.config
         own = [config.id2label.get(label, "N/A") for label in range(config.num_labels)]
         self.names = tuple(names or (name for name in own if name != "N/A"))
@@ -62,7 +59,7 @@ class HubDetector(Detector):
         if is_detr and self.processor.size.get("shortest_edge") == 800:
             self.processor.size = type(self.processor.size)(**DETR_SIZE)
         self.min_score = (DETR_MIN_SCORE if is_detr else 0.5) if min_score is None else min_score
-        self.resize, self.detections = _manageable, detections
+        self.resize, self.detections = manageable, detections
         for backbone, _ in self.backbones():
             backbone.register_forward_pre_hook(_to_own_precision)
             backbone.register_forward_hook(_to_float32)
@@ -99,7 +96,15 @@ class HubDetector(Detector):
         return nodes.with_labels(labels[kept], scores[kept])
 
 
-def _manageable(photo: Image.Image) -> Image.Image:
+def trained_network(loader: Any, folder: Path, name: str) -> Any:
+    options = {"dtype": torch.float32, "weights_only": True, "output_loading_info": True}
+    network, report = load_pretrained(loader, folder, name, **options)
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{name}: not a trained detector: it has no weights for {missing[0]}")
+    return network
+
+
+def manageable(photo: Image.Image) -> Image.Image:
     """Boxes come as fractions of the picture, so stretching a thin strip does not move them."""
     scale = min(1, LARGEST_SIDE / max(photo.size))
     least = max(4, round(scale * max(photo.size) / MAX_ASPECT))  # under 4 looks like channels
