@@ -125,3 +125,35 @@ def write_grounding_dino(folder, family="GroundingDino", max_text_len=12):
     )
     transformers.GroundingDinoProcessor(images, tokenizer).save_pretrained(folder)
     return folder
+
+
+def write_omdet(folder, family="OmDetTurbo"):
+    torch.manual_seed(0)
+    tokenizer = _letter_tokenizer()
+    backbone = transformers.SwinConfig(
+        embed_dim=8, depths=[1, 1], num_heads=[1, 1], window_size=2, out_indices=[1, 2]
+    )
+    text = {"model_type": "clip_text_model", "vocab_size": len(tokenizer), "hidden_size": 32}
+    text |= {"num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    text |= {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
+
+    config = getattr(transformers, f"{family}Config")(
+        backbone_config=backbone,
+        text_config=text,
+        apply_layernorm_after_vision_backbone=False,
+        encoder_in_channels=[8, 16],
+        vision_features_channels=[16, 16],
+        encoder_projection_indices=[1],
+        num_feature_levels=2,
+        num_queries=6,
+        decoder_num_layers=1,
+        text_projection_in_dim=32,
+        text_projection_out_dim=32,
+        class_embed_dim=32,
+        encoder_hidden_dim=16,
+        decoder_hidden_dim=16,
+    )
+    getattr(transformers, f"{family}ForObjectDetection")(config).save_pretrained(folder)
+    images = transformers.DetrImageProcessor(size={"height": 32, "width": 32}, do_pad=False)
+    transformers.OmDetTurboProcessor(images, tokenizer).save_pretrained(folder)
+    return folder

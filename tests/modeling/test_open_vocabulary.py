@@ -4,7 +4,7 @@ import torch
 import transformers
 from helpers import random_boxes
 from PIL import Image
-from tiny_hub import write_detector, write_grounding_dino, write_owl
+from tiny_hub import write_detector, write_grounding_dino, write_omdet, write_owl
 from torchvision.ops import box_convert, nms
 
 from sgg.core import InputError
@@ -15,16 +15,14 @@ from sgg.modeling.detectors.rescoring import Rescorer, Shortlist, survivors
 from sgg.modeling.detectors.zero_shot import Proposals, load_zero_shot
 
 NAMES = ["cat", "dog", "mat", "teapot"]
-FAMILIES = "OwlViT", "Owlv2", "GroundingDino", "MMGroundingDino"
+FAMILIES = "OwlViT", "Owlv2", "GroundingDino", "MMGroundingDino", "OmDetTurbo"
 
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
     folder = tmp_path_factory.mktemp("hub")
-    return {
-        name: str((write_owl if "Owl" in name else write_grounding_dino)(folder / name, name))
-        for name in FAMILIES
-    }
+    writers = write_owl, write_owl, write_grounding_dino, write_grounding_dino, write_omdet
+    return {x: str(write(folder / x, x)) for x, write in zip(FAMILIES, writers, strict=True)}
 
 
 @pytest.fixture(autouse=True)
@@ -73,7 +71,7 @@ def test_boxes_in_a_padded_photo_are_fractions_of_the_photo(hub):
     torch.testing.assert_close(network([image(48, 24)]).boxes, expected)
 
 
-@pytest.mark.parametrize("family", FAMILIES[2:])
+@pytest.mark.parametrize("family", FAMILIES[2:4])
 def test_grounding_dino_reads_a_long_vocabulary_in_several_captions(hub, family):
     found = detector(hub[family]).zero_shot([image()])
     boxes, logits = reference(hub[family], image(), "cat. dog.")
@@ -86,6 +84,17 @@ def test_grounding_dino_reads_a_long_vocabulary_in_several_captions(hub, family)
         [1, 2],
         [2, 3],
     ]
+
+
+def test_omdet_finds_what_transformers_does(hub):
+    found = detector(hub["OmDetTurbo"]).zero_shot([image(48, 30)])
+    processor = transformers.AutoProcessor.from_pretrained(hub["OmDetTurbo"])
+    model = transformers.AutoModelForZeroShotObjectDetection.from_pretrained(hub["OmDetTurbo"])
+    outputs = model(**processor(image(48, 30), NAMES, return_tensors="pt"))
+    best = processor.post_process_grounded_object_detection(outputs, [NAMES], 0, 1, [(1, 1)])[0]
+    row, label = divmod(found.logits.argmax().item(), len(NAMES))
+    assert best["text_labels"][0] == NAMES[label]
+    torch.testing.assert_close(best["boxes"][0], found.boxes[0, row])
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -173,6 +173,26 @@ class GroundingDino(ZeroShotNetwork):
         return *map(torch.cat, zip(*found, strict=True)), _context(maps[0][0])
 
 
+class OmDetTurbo(ZeroShotNetwork):
+    """It reads the names one by one, and again in a sentence that is cut off if it is too long."""
+
+    def __init__(self, network: Any, processor: Any, names: Sequence[str]) -> None:
+        super().__init__(network, processor, names)
+        self.dim = network.config.d_model
+
+    def forward(self, images: Sequence[Tensor]) -> Proposals:
+        texts = [list(self.names)] * len(images)
+        inputs = self.processor(images=list(images), text=texts, return_tensors="pt")
+        with full_precision(images[0].device):
+            outputs = self.network(**inputs.to(images[0].device), output_hidden_states=True)
+        return Proposals(
+            _corners(outputs.decoder_coord_logits).clamp(0, 1),
+            outputs.decoder_class_logits[..., None].clamp(min=ABSENT),
+            outputs.decoder_hidden_states[-1],
+            torch.stack(list(map(_context, outputs.encoder_extracted_states[0]))),
+        )
+
+
 def _corners(centred: Tensor) -> Tensor:
     centres, sizes = centred.chunk(2, dim=-1)
     return torch.cat([centres - sizes / 2, centres + sizes / 2], dim=-1)
@@ -189,6 +209,7 @@ FAMILIES: dict[str, type[ZeroShotNetwork]] = {
     "owlv2": Owl,
     "grounding-dino": GroundingDino,
     "mm-grounding-dino": GroundingDino,
+    "omdet-turbo": OmDetTurbo,
 }
 
 
