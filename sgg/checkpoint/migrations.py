@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from sgg.config.keys import UNSUPPORTED
 from sgg.core.vocabulary import mirror_ids
 
 VERSION = 3
@@ -16,7 +17,11 @@ RENAMED_IN_3 = {
 def migrate(content: dict[str, Any]) -> None:
     """In place. Format 1 differs from 2 only in lacking config keys, which get their defaults."""
     config, metadata = content["config"], content["metadata"]
-    if content["version"] < 3 and "predicates" in metadata:
+    if content["version"] >= 3:
+        return
+    typed = content["overrides"]  # these had no effect, and are now refused
+    content["overrides"] = {key: typed[key] for key in typed if not key.startswith(UNSUPPORTED)}
+    if "predicates" in metadata:
         for old, new in RENAMED_IN_3.items():
             content["model"] = {re.sub(old, new, name): x for name, x in content["model"].items()}
         is_blind = config["MODEL.TRAINING"] == "boxes"

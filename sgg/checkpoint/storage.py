@@ -12,10 +12,12 @@ from torch import Tensor, nn
 
 from sgg.checkpoint.migrations import VERSION, migrate
 from sgg.checkpoint.weight_files import load_weight_file
+from sgg.config.loading import file_entries
 from sgg.core import InputError
 from sgg.core.files import write_bytes
 
 FORMAT = "graph-rcnn-sgg"
+RUN_CONFIG = "run_config.yaml"
 LOCAL_KEYS = ("DATASETS.", "OUTPUT_DIR", "MODEL.WEIGHTS", "MODEL.DETECTOR_CONFIG", "MODEL.DEVICE")
 
 
@@ -43,7 +45,9 @@ class Checkpoint:
 
     def save(self, path: Path) -> None:
         content = {name: value for name, value in vars(self).items() if name != "path"}
-        content |= {"config": portable(self.config), "overrides": portable(self.overrides)}
+        config = portable(self.config)
+        shortened = [key for key, value in config.items() if value != self.config[key]]
+        content |= {"config": config, "overrides": portable(self.overrides), "shortened": shortened}
         buffer = io.BytesIO()  # torch's own writer would hide a full disk behind a RuntimeError
         torch.save({"format": FORMAT, "version": VERSION, **content}, buffer)
         write_bytes(path, buffer.getbuffer())
@@ -72,7 +76,20 @@ class Checkpoint:
             migrate(content)
         except (KeyError, TypeError) as error:
             raise InputError(f"{path}: damaged checkpoint: {error} is missing") from error
-        return cls(**{name: content[name] for name in (*kinds, "step")}, path=path)
+        checkpoint = cls(**{name: content[name] for name in (*kinds, "step")}, path=path)
+        if content.get("shortened"):
+            checkpoint._restore_folders()
+        return checkpoint
+
+    def _restore_folders(self) -> None:
+        """The run that it lies in still knows the folders of its text encoder and the like."""
+        configs = (folder / RUN_CONFIG for folder in self.path.resolve().parents[:3])
+        if run_config := next(filter(Path.exists, configs), None):
+            full = {key: value for key, value, _ in file_entries(run_config)}
+            for key, short in portable(full).items():
+                if short != full[key] and self.config.get(key) == short:
+                    self.config[key] = full[key]
+                    self.overrides |= {key: full[key]} if key in self.overrides else {}
 
     def restore(self, module: nn.Module, prefix: str = "") -> None:
         """Load the weights named `prefix`..., which must be exactly the module's."""

@@ -14,6 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from sgg.checkpoint import Checkpoint
+from sgg.checkpoint.storage import RUN_CONFIG
 from sgg.core import InputError
 from sgg.core.files import reading, write_bytes
 
@@ -29,7 +30,7 @@ class RunFolder:
     """The files of the run at `path`. Nothing in it is overwritten: it moves to `earlier/`."""
 
     path: Path
-    config, overrides, log = map(_file, ("run_config.yaml", "run_overrides.yaml", "log.txt"))
+    config, overrides, log = map(_file, (RUN_CONFIG, "run_overrides.yaml", "log.txt"))
     final, best, tensorboard = map(_file, ("model_final.pth", "model_best.pth", "tensorboard"))
 
     @classmethod
@@ -112,9 +113,9 @@ class RunFolder:
             is_same = filecmp.cmpfiles(earlier or "", self.path, names, shallow=False)[0] == names
         finally:
             if earlier and (is_same or not any(map(Path.exists, results))):
-                for old in earlier.iterdir():
-                    if not (self.path / old.name).exists():
-                        old.rename(self.path / old.name)
+                for old in sorted(earlier.rglob("*")):  # a folder comes before its files
+                    if not (place := self.path / old.relative_to(earlier)).exists():
+                        old.rename(place)
                 shutil.rmtree(earlier)
                 with suppress(OSError):
                     earlier.parent.rmdir()

@@ -48,7 +48,6 @@ class Experiment(ABC):
     def __post_init__(self) -> None:
         self.config_path = find_config(self.config_file)
         self.cfg = self.load_config(self.overrides)
-        self.device = choose_device(self.cfg.MODEL.DEVICE)
 
     @abstractmethod
     def load_config(self, overrides: Mapping[str, Any]) -> CfgNode: ...
@@ -70,6 +69,7 @@ class Experiment(ABC):
         """Write the RESULT_FILES of the trained or restored model. Every process calls it."""
 
     def run(self) -> None:
+        self.device = choose_device(self.cfg.MODEL.DEVICE)
         if not self.inference and self.cfg.MODEL.DEVICE == "auto":
             refuse_an_idle_gpu()
         torch.backends.cudnn.benchmark = self.cfg.CUDNN_BENCHMARK
@@ -102,7 +102,7 @@ class Experiment(ABC):
             stage.train()
         logger.info("The model is %s", folder.final)
         if self.cfg.DATASETS.TEST:
-            self.test()
+            self.test_keeping_other_results()
         else:
             logger.info("DATASETS.TEST is not set, so nothing is evaluated")
         stages[-1].mention_a_better_model()
@@ -110,11 +110,9 @@ class Experiment(ABC):
     def evaluate(self) -> None:
         path = self.checkpoint_to_evaluate()
         checkpoint, home = Checkpoint.load(path), RunFolder.of(path)
-        # A checkpoint names no folders, but its run does.
+        # A checkpoint names no data, but its run does.
         typed = home.stored_overrides() if home else {}
-        stored = checkpoint.overrides | {
-            k: x for k, x in typed.items() if portable({k: x}) != {k: x}
-        }
+        stored = checkpoint.overrides | {k: typed[k] for k in typed if k.startswith("DATASETS.")}
         if self.cfg.DATASETS.TEST and not path.resolve().is_relative_to(self.folder.path.resolve()):
             stored.pop("DATASETS.TEST", None)  # somebody else's checkpoint, on this config's data
         self.recall(stored)
@@ -122,9 +120,12 @@ class Experiment(ABC):
         if comm.is_main_process():
             self.folder.create()
             self.copy_log_to(self.folder.log)
-            self.cleanup.enter_context(self.folder.keeping_other(self.results))
-        comm.synchronize()
-        self.test()
+        self.test_keeping_other_results()
+
+    def test_keeping_other_results(self) -> None:
+        with self.folder.keeping_other(self.results if comm.is_main_process() else []):
+            comm.synchronize()
+            self.test()
 
     def checkpoint_to_evaluate(self) -> Path:
         # A config file's MODEL.WEIGHTS may be where training starts, such as ImageNet's, which is
@@ -172,6 +173,11 @@ class Experiment(ABC):
     def recall(self, stored: dict[str, Any]) -> None:
         """Apply the overrides that a run was started with, so that they need not be typed again."""
         if recalled := {key: value for key, value in stored.items() if key not in self.overrides}:
+            if unknown := sorted(recalled.keys() - flatten(self.cfg).keys()):
+                raise InputError(
+                    f"the run was started with {unknown[0]}, an unknown config key. "
+                    "If a plug-in defines it, add --plugin FILE.py"
+                )
             listed = " ".join(f"{key} {value or repr(value)}" for key, value in recalled.items())
             logger.info("With the run's own overrides: %s", listed)
             self.overrides = recalled | self.overrides
@@ -179,11 +185,12 @@ class Experiment(ABC):
 
     def adopt(self, checkpoint: Checkpoint, concerns: Callable[[str], bool] | None = None) -> None:
         """Where the config describes another model than the checkpoint's, the checkpoint holds."""
-        trained = portable(detectron2_defaults() | DEFAULTS | checkpoint.config)
+        trained = detectron2_defaults() | DEFAULTS | checkpoint.config
+        comparable = portable(trained)
         changed = {
             key: trained[key]
             for key, value in portable(flatten(self.cfg)).items()
-            if trained.get(key, value) != value and key not in RUN_KEYS
+            if comparable.get(key, value) != value and key not in RUN_KEYS
             if (concerns(key) if concerns else key.startswith(("MODEL.", "INPUT.", "TEST.")))
         }
         for key in filter(defines_model, changed):

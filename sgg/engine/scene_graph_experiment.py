@@ -19,7 +19,7 @@ from sgg.engine.run_folder import RunFolder
 from sgg.engine.runner import Experiment
 from sgg.engine.scorer import RESULT_FILES, Scorer
 from sgg.engine.stages import stage_config, stage_trainer
-from sgg.engine.starting_weights import initialise, named_checkpoint
+from sgg.engine.starting_weights import initialise, named_checkpoint, require_a_detector
 from sgg.modeling import Priors, build_model, load_model
 from sgg.modeling.baselines import SceneGraphModel
 from sgg.visualization import require_graphviz
@@ -33,7 +33,10 @@ class SceneGraphExperiment(Experiment):
     """Trains the parts that MODEL.TRAINING names, and scores every task that the model has."""
 
     FIRST_STAGE, RESULT_FILES = "detector", RESULT_FILES
-    FIXED_KEYS = ("SOLVER.OPTIMIZER", "MODEL.TRAINING", "MODEL.BACKBONE.FREEZE_AT", FREQUENCY_KEY)
+    FIXED_KEYS = (
+        *("SOLVER.OPTIMIZER", "SOLVER.TRAINABLE"),
+        *("MODEL.TRAINING", "MODEL.BACKBONE.FREEZE_AT", FREQUENCY_KEY),
+    )
 
     def load_config(self, overrides: Mapping[str, Any]) -> CfgNode:
         return load_config(self.config_path, overrides)
@@ -91,6 +94,7 @@ class SceneGraphExperiment(Experiment):
             if stored or freezes_rcnn:
                 self.adopt(source, None if resumed else configures_detector)
             if freezes_rcnn:
+                require_a_detector(source)
                 self.graphs = numbered_like(self.graphs, source)
         if stored:
             priors = resumed_priors(stored, self.graphs)
@@ -171,18 +175,16 @@ class SceneGraphExperiment(Experiment):
         Priors.stored_in(checkpoint)  # refuses another kind of model
         if checkpoint.config.get(FREQUENCY_KEY) and self.cfg.MODEL.TRAINING != "detector":
             self.recall({FREQUENCY_KEY: True})
-        trained = checkpoint.config["MODEL.TRAINING"]
-        if self.cfg.MODEL.TRAINING in ("auto", "relations") and trained in FROZEN:
-            self._settle_training(trained)
-        own = self.cfg.MODEL
+        own, trained = self.cfg.MODEL, checkpoint.config["MODEL.TRAINING"]
         only_detector = own.TRAINING == "detector" or own.RELATION.FREQUENCY_ONLY
-        if trained == "detector" and not only_detector:
+        if own.TRAINING == "detector":
+            require_a_detector(checkpoint)
+        elif trained == "detector" and not only_detector:
             raise InputError(
                 f"{checkpoint.path}: holds only a detector, but the config needs relations"
             )
-        if not only_detector:  # a run that saw no photos has no pixel features
-            self.overrides["MODEL.TRAINING"] = checkpoint.config["MODEL.TRAINING"]
-            self.cfg = self.load_config(self.overrides)
+        if not only_detector or (own.TRAINING in ("auto", "relations") and trained in FROZEN):
+            self._settle_training(trained)  # a run that saw no photos has no pixel features
         self.adopt(checkpoint, configures_detector if only_detector else None)
         if "MODEL.WEIGHTS" in self.overrides and checkpoint.path == Path(own.WEIGHTS).expanduser():
             self.folder = self.folder_named(self.run_name())

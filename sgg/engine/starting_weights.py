@@ -6,7 +6,7 @@ from pathlib import Path
 from sgg.checkpoint import Checkpoint
 from sgg.checkpoint.weight_files import local_copy
 from sgg.config import CfgNode
-from sgg.core import GraphSet, Vocabulary
+from sgg.core import GraphSet, InputError, Vocabulary
 from sgg.engine.warm_start import warm_start
 from sgg.modeling import Priors
 from sgg.modeling.baselines import SceneGraphModel
@@ -21,6 +21,8 @@ from sgg.modeling.detectors.pretrained import (
 def named_checkpoint(cfg: CfgNode, config_path: Path, is_frozen: bool) -> Checkpoint | None:
     """MODEL.WEIGHTS, if that is one of ours, or Detectron2's for a detector that `is_frozen`."""
     checkpoint = Checkpoint.load_if_ours(path := local_copy(cfg.MODEL.WEIGHTS))
+    if checkpoint:
+        Priors.stored_in(checkpoint)  # refuses another kind of model
     if checkpoint or not is_frozen:
         return checkpoint
     theirs, name = cfg, cfg.MODEL.DETECTOR_CONFIG
@@ -29,6 +31,11 @@ def named_checkpoint(cfg: CfgNode, config_path: Path, is_frozen: bool) -> Checkp
         theirs = detectron2_config(str(beside) if beside.exists() else name)
     theirs.MODEL.DETECTOR.CLASSES = cfg.MODEL.DETECTOR.CLASSES or theirs.MODEL.DETECTOR.CLASSES
     return trained_detector(theirs, path, name or config_path)
+
+
+def require_a_detector(checkpoint: Checkpoint) -> None:
+    if checkpoint.config.get("MODEL.DETECTOR.NAME") == "given":
+        raise InputError(f"{checkpoint.path}: holds no detector; it was trained on given boxes")
 
 
 def initialise(

@@ -29,6 +29,13 @@ def test_it_gives_the_graphs_that_it_gave(scenes, name, config):
             assert ours == theirs | {"score": pytest.approx(theirs["score"], rel=1e-3)}
 
 
+def test_an_override_that_had_no_effect_is_forgotten():
+    content = torch.load(OLD / "version_2.pth")
+    content["overrides"] = {"SOLVER.REFERENCE_WORLD_SIZE": "8", "SEED": "1"}
+    torch.save(content, "old.pth")
+    assert Checkpoint.load(Path("old.pth")).overrides == {"SEED": "1"}
+
+
 @pytest.mark.parametrize("name", ["version_1", "version_2"])
 def test_a_run_resumes_with_each_weights_own_moments_and_opens_afterwards(scenes, name):
     Path("run/checkpoints").mkdir(parents=True)
