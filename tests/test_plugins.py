@@ -75,6 +75,13 @@ def test_a_plug_in_adds_roi_heads_and_a_detector(tiny):
     assert [item["box"] for item in first["objects"]] == [[0, 0, 192, 288], [192, 0, 384, 288]]
 
 
+def test_several_plug_ins_may_come_before_the_command(scenes):
+    for name in "first", "second":
+        Path(f"{name}.py").write_text(f"print({name!r})")
+    log = in_one_process(["--plugin", "first.py", "--plugin=second.py", "check", scenes])
+    assert log.startswith("first\nsecond\n") and "No problems" in log
+
+
 def test_a_plug_in_cannot_hide_behind_another_modules_name():
     Path("json.py").write_text("")
     assert "rename it" in refused("check", "x", "--plugin", "json.py")

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from itertools import pairwise
 
 from sgg.cli.arguments import UsageError
 
@@ -27,9 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal may lack the letters of a label
         sys.stdout.reconfigure(errors="backslashreplace")
     arguments = list(sys.argv[1:] if argv is None else argv)
-    if arguments[:1] == ["--plugin"] and set(arguments[2:3]) & {*COMMANDS}:
-        arguments.insert(0, arguments.pop(2))
-    command = arguments.pop(0) if arguments and arguments[0] in COMMANDS else "experiment"
+    command = _take_command(arguments)
     module = import_module(f"sgg.cli.{command}")
     try:
         options = module.parse(arguments)
@@ -55,6 +54,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("interrupted", file=sys.stderr)
         return 130
     return status or 0
+
+
+def _take_command(arguments: list[str]) -> str:
+    """Removes the command's name, before which only plug-ins may stand."""
+    for place, (before, word) in enumerate(pairwise(["", *arguments])):
+        if before != "--plugin" and word.partition("=")[0] != "--plugin":
+            return arguments.pop(place) if word in COMMANDS else "experiment"
+    return "experiment"
 
 
 def _fail(cause: object) -> int:

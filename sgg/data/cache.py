@@ -63,7 +63,9 @@ class CachedSamples:
         }
         detector = self.model.detector
         sources = sorted(Path(inspect.getfile(Detector)).parent.glob("*.py"))
-        sources += [Path(inspect.getfile(part)) for part in (Nodes, type(detector))]
+        kinds = Nodes, *map(type, detector.modules())  # a plug-in's layers among them
+        files = {getattr(inspect.getmodule(kind), "__file__", None) for kind in kinds}
+        sources += sorted(map(Path, filter(None, files)))
         text = settings, self.tasks, self.model.vocabulary.objects, [*map(Path.read_bytes, sources)]
         return self.home / _digest(detector.state_dict().values(), text)
 

@@ -25,6 +25,11 @@ class Objective(nn.Module):
         super().__init__()
         self.model = model
         self.criterion = CRITERIA[cfg.MODEL.CRITERION.NAME].from_config(cfg, model.priors)
+        if any(weight.requires_grad for weight in self.criterion.parameters()):
+            raise InputError(
+                f"the criterion {cfg.MODEL.CRITERION.NAME!r} has weights, which would be neither "
+                "trained nor saved; move them into a relation head"
+            )
         self.node_dropout, self.box_jitter = cfg.MODEL.RELATION.NODE_DROPOUT, cfg.INPUT.BOX_JITTER
         self.is_frozen = cfg.MODEL.TRAINING in ("relations", "boxes")
         wanted = ["predcls"] if cfg.MODEL.TRAINING == "boxes" else cfg.MODEL.RELATION.TASKS_TRAIN
@@ -59,10 +64,9 @@ class Objective(nn.Module):
             else:
                 features = self.model.detector.encode(batch) if batch.images else None
                 found = self.model.detector(batch, self.tasks, features)
-                for name, loss in (
-                    {} if self.is_frozen else self.model.detector.losses(features).items()
-                ):
-                    totals[name] += loss * share
+                if not self.is_frozen:
+                    for name, loss in self.model.detector.losses(features).items():
+                        totals[name] += loss * share
             for nodes in found.values():
                 for name, loss in self._relation_losses(nodes, batch).items():
                     totals[name] += loss * (share / len(found))

@@ -117,5 +117,5 @@ class Criterion(nn.Module):
         answers = targets.predicates(graph.pairs, logits.predicates.shape[-1] - 1)
         of_pairs = {"loss_predicate": self.predicate_loss(logits.predicates, answers)}
         for name, loss in (of_pairs | head.losses(graph, logits, answers)).items():
-            losses[name] = (loss * per_pair).sum()
+            losses[name] = (loss * per_pair).sum() if loss.dim() else loss
         return {name: loss * self.weight_dict.get(name, 1) for name, loss in losses.items()}

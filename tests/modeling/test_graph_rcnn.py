@@ -6,8 +6,9 @@ import torch
 from small_models import PRIORS, build, detected, given, labelled, objective, sample, triplets
 from torch.nn import functional as F
 
+from sgg import InputError
 from sgg.data.augmentation import drop_nodes, jitter_boxes
-from sgg.modeling import AGCN, Batch, Criterion, Nodes, RePN
+from sgg.modeling import AGCN, CRITERIA, Batch, Criterion, Nodes, RePN
 from sgg.modeling.criterion import Targets
 from sgg.modeling.features.encoder import pool_boxes
 from sgg.modeling.heads import RELATION_HEADS
@@ -103,6 +104,19 @@ def test_losses_are_weighted_and_a_heads_own_replaces_its_namesake():
     assert weighted["loss_predicate"] == plain["loss_predicate"] > 0
     own.model.head.losses = lambda graph, *_: {"loss_predicate": graph.valid * 0.0}
     assert own(batch)["loss_predicate"] == 0
+    own.model.head.losses = lambda *_: {"loss_norm": torch.tensor(0.25)}
+    assert own(batch)["loss_norm"] == 0.25
+
+
+def test_a_criterion_whose_weights_would_never_learn_is_refused(monkeypatch):
+    class Learning(Criterion):
+        def __init__(self, **arguments):
+            super().__init__(**arguments)
+            self.temperature = torch.nn.Parameter(torch.ones(()))
+
+    monkeypatch.setitem(CRITERIA, "learning", Learning)
+    with pytest.raises(InputError, match="move them into a relation head"):
+        objective({"MODEL.CRITERION.NAME": "learning"})
 
 
 def test_a_crowded_image_pads_no_other_and_changes_no_mean():

@@ -70,5 +70,8 @@ class RelationHead(nn.Module):
         )
 
     def losses(self, graph: ProposedGraph, logits: Logits, answers: Tensor) -> dict[str, Tensor]:
-        """The head's own losses, each [b, k]. `answers` is [b, k, p + 1], as `Targets` gives it."""
+        """The head's own losses, given the target probabilities `answers` [b, k, p + 1].
+
+        A loss is either [b, k], which is weighted as the predicates' is, or a single number.
+        """
         return {}
