@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -91,9 +91,13 @@ class Checkpoint:
                     self.config[key] = full[key]
                     self.overrides |= {key: full[key]} if key in self.overrides else {}
 
+    def only(self, prefix: str) -> "Checkpoint":
+        """With just the weights named `prefix`..."""
+        return replace(self, model={k: x for k, x in self.model.items() if k.startswith(prefix)})
+
     def restore(self, module: nn.Module, prefix: str = "") -> None:
         """Load the weights named `prefix`..., which must be exactly the module's."""
-        stored = {k.removeprefix(prefix): v for k, v in self.model.items() if k.startswith(prefix)}
+        stored = {name.removeprefix(prefix): x for name, x in self.only(prefix).model.items()}
         wanted = module.state_dict()
         for name in sorted(stored.keys() | wanted.keys()):
             have, want = (_shape(weights.get(name)) for weights in (stored, wanted))

@@ -16,10 +16,10 @@ from sgg.correspondence.modeling.flow_network import FlowNetwork
 from sgg.correspondence.transfer.annotations import Points, picture_of
 from sgg.correspondence.transfer.transfer import Transfer
 from sgg.correspondence.transfer.warp import MIN_MATCHABILITY
+from sgg.engine.run_folder import PICTURE_FOLDER
+from sgg.evaluation.runs import METRICS_FILE
 
 logger = logging.getLogger(__name__)
-
-METRICS, PICTURES = "metrics_test.json", "visualize"
 
 
 @dataclass
@@ -53,14 +53,14 @@ class Scorer:
             "keypoints": {"images": len(self.truth.photos), "metrics": keypoints},
             "rendered": {"pairs": pairs, "metrics": rendered},
         }
-        write_json(folder / METRICS, report)
+        write_json(folder / METRICS_FILE, report)
         for heading, scores in ("Keypoints", keypoints), ("Rendered pairs", rendered):
             rows = [[name, f"{score:.1f}"] for name, score in scores.items()]
             logger.info("\n%s", Table([[heading, "%"], *rows]).text())
         for index in range(len(self.truth.photos) if visualize else 0):
-            with atomic_file(folder / PICTURES / f"{index + 1:03d}.warp.jpg") as file:
+            with atomic_file(folder / PICTURE_FOLDER / f"{index + 1:03d}.warp.jpg") as file:
                 self.picture(index).save(file, "JPEG", quality=90)
-        logger.info("\nThe report is %s", folder / METRICS)
+        logger.info("\nThe report is %s", folder / METRICS_FILE)
 
 
 def quartet_picture(quartets: Quartets) -> np.ndarray:

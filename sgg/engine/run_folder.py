@@ -19,6 +19,7 @@ from sgg.core import InputError
 from sgg.core.files import reading, write_bytes
 
 logger = logging.getLogger(__name__)
+PICTURE_FOLDER = "visualize"
 
 
 def _file(name: str) -> Any:

@@ -21,7 +21,8 @@ from sgg.deploy.devices import choose_device, refuse_an_idle_gpu
 from sgg.engine.distributed import process_group
 from sgg.engine.loop import Trainer
 from sgg.engine.progress import console_log
-from sgg.engine.run_folder import RunFolder
+from sgg.engine.run_folder import PICTURE_FOLDER, RunFolder
+from sgg.evaluation.runs import METRICS_FILE
 
 logger = logging.getLogger(__name__)
 # Overrides that describe one command or one machine, and so are not remembered for later ones.
@@ -42,7 +43,7 @@ class Experiment(ABC):
     visualize: bool = False
 
     FIRST_STAGE: ClassVar[str]  # the subfolder of the stage that comes before the main one
-    RESULT_FILES: ClassVar[tuple[str, ...]] = ("metrics_test.json", "visualize")
+    RESULT_FILES: ClassVar[tuple[str, ...]] = (METRICS_FILE, PICTURE_FOLDER)
     FIXED_KEYS: ClassVar[tuple[str, ...]] = ("SOLVER.OPTIMIZER",)
 
     def __post_init__(self) -> None:

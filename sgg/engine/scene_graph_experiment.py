@@ -22,10 +22,12 @@ from sgg.engine.stages import stage_config, stage_trainer
 from sgg.engine.starting_weights import initialise, named_checkpoint, require_a_detector
 from sgg.modeling import Priors, build_model, load_model
 from sgg.modeling.baselines import SceneGraphModel
+from sgg.modeling.heads import RELATION_HEADS
 from sgg.visualization import require_graphviz
 
 logger = logging.getLogger(__name__)
 ALGORITHM_KEY, FREQUENCY_KEY = "MODEL.RELATION.ALGORITHM", "MODEL.RELATION.FREQUENCY_ONLY"
+SIZE_KEYS = "INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST"
 FROZEN = ("relations", "boxes")  # the kinds of training that leave the detector as it is
 
 
@@ -48,13 +50,15 @@ class SceneGraphExperiment(Experiment):
         return "freq_prior" if own.FREQUENCY_ONLY else own.ALGORITHM
 
     def run(self) -> None:
+        if ALGORITHM_KEY in self.overrides:  # a typing mistake must not name a folder
+            RELATION_HEADS[self.cfg.MODEL.RELATION.ALGORITHM]
         if self.visualize:
             require_graphviz()
         super().run()
 
     def stages(self, resumed: Checkpoint | None, earlier: Checkpoint | None) -> list[Trainer]:
         if self.cfg.MODEL.TRAINING == "auto":
-            self._settle_training(frozen_training(self.cfg, self.folder.path))
+            self._settle({"MODEL.TRAINING": frozen_training(self.cfg, self.folder.path)})
         self.graphs, self.fingerprints = training_set(self.cfg, self.folder.path)
         logger.info("Training on %s: %s", self.graphs.source, self.graphs.census())
         self.model = model = self._starting_model(resumed, earlier)
@@ -87,6 +91,8 @@ class SceneGraphExperiment(Experiment):
         freezes_rcnn = own.TRAINING in FROZEN and own.DETECTOR.NAME == "rcnn"
         if own.WEIGHTS and resumed is None:
             start = named_checkpoint(self.cfg, self.config_path, freezes_rcnn)
+            if start and start.metadata.get("from_detectron2"):
+                self._settle({key: start.config[key] for key in SIZE_KEYS} | self.overrides)
         elif freezes_rcnn and resumed is None:
             start = self._detector_of_another_run()
         if source := stored or start:
@@ -113,9 +119,9 @@ class SceneGraphExperiment(Experiment):
             initialise(self.cfg, model, self.graphs, start)
         return model
 
-    def _settle_training(self, training: str) -> None:
-        """As an override, so that the run remembers it."""
-        self.overrides = self.overrides | {"MODEL.TRAINING": training}
+    def _settle(self, settings: dict[str, Any]) -> None:
+        """As overrides, so that the run remembers them."""
+        self.overrides = self.overrides | settings
         self.cfg = self.load_config(self.overrides)
 
     def _detector_of_another_run(self) -> Checkpoint:
@@ -128,7 +134,7 @@ class SceneGraphExperiment(Experiment):
         for session in self.session, None:
             other = SceneGraphExperiment(str(path), session=session)
             if (final := other.folder_named(other.run_name()).final).exists():
-                return Checkpoint.load(final)
+                return Checkpoint.load(final).only("detector.")
         raise InputError(
             f"{final}: no trained detector; train one with --config-file {path}, "
             "or name its checkpoint with MODEL.WEIGHTS"
@@ -184,7 +190,7 @@ class SceneGraphExperiment(Experiment):
                 f"{checkpoint.path}: holds only a detector, but the config needs relations"
             )
         if not only_detector or (own.TRAINING in ("auto", "relations") and trained in FROZEN):
-            self._settle_training(trained)  # a run that saw no photos has no pixel features
+            self._settle({"MODEL.TRAINING": trained})  # without photos, it has no pixel features
         self.adopt(checkpoint, configures_detector if only_detector else None)
         if "MODEL.WEIGHTS" in self.overrides and checkpoint.path == Path(own.WEIGHTS).expanduser():
             self.folder = self.folder_named(self.run_name())

@@ -17,10 +17,12 @@ from sgg.core.files import write_bytes, write_json
 from sgg.core.images import load_photo
 from sgg.engine.prediction import predict_graphs
 from sgg.engine.progress import Progress
+from sgg.engine.run_folder import PICTURE_FOLDER
 from sgg.evaluation import PROTOCOLS, Report, detection_report, evaluate
 from sgg.evaluation.evaluator import TASKS
 from sgg.evaluation.marks import mark_edges
 from sgg.evaluation.report import recall_lines, summary
+from sgg.evaluation.runs import METRICS_FILE
 from sgg.formats import graph_writer, read_graphs
 from sgg.modeling.baselines import SceneGraphModel
 from sgg.visualization import Gallery, side_by_side
@@ -29,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 # The model's hardest task has the plain name.
 PREDICTION_FILES = ["predictions.jsonl", *(f"predictions_{task}.jsonl" for task in TASKS[1:])]
-METRICS_FILE, REPORT_FILE, PICTURE_FOLDER = "metrics_test.json", "report_test.md", "visualize"
+REPORT_FILE = "report_test.md"
 RESULT_FILES = (*PREDICTION_FILES, METRICS_FILE, REPORT_FILE, PICTURE_FOLDER)
 SAMPLE_GRAPHS = 4
 LOGGED_PROTOCOLS = {"motifs": "motif", "imp": "IMP"}

@@ -59,6 +59,12 @@ def test_another_kind_of_checkpoint_starts_no_run(tiny):
     assert "not a scene-graph checkpoint" in refused(*tiny, "MODEL.WEIGHTS", "flow.pth")
 
 
+def test_a_mistyped_algorithm_is_named_before_anything_is_read_or_written():
+    for mode in (), ("--inference",):
+        assert "sg_imp" in refused("--config-file", "demo.yaml", "--algorithm", "sg_inp", *mode)
+    assert not Path("output").exists()
+
+
 def test_a_run_with_a_plug_ins_key_asks_for_the_plug_in(one_step):
     succeeds(*BOXES, *one_step, "DATASETS.TEST", "()")
     with Path("out/run_overrides.yaml").open("a") as overrides:
@@ -79,7 +85,9 @@ def test_a_checkpoint_in_its_run_finds_the_folders_that_it_does_not_name(one_ste
     assert len(Predictor.load("out/model_final.pth")(boxes=graph).relations) > 0
 
 
-def test_the_config_of_a_frozen_detector_may_name_a_device_that_is_not_here(tiny, trained):
+def test_another_configs_run_gives_only_its_detector_whatever_its_device(tiny, trained):
     Path("theirs.yaml").write_text(f"MODEL: {{DEVICE: 'cuda:99'}}\nOUTPUT_DIR: {trained}")
     frozen = "MODEL.TRAINING", "relations", "MODEL.DETECTOR_CONFIG", Path("theirs.yaml").absolute()
-    succeeds(*tiny, *frozen, "SOLVER.MAX_ITER", 1, "DATASETS.TEST", "()")
+    log = succeeds(*tiny, *frozen, "SOLVER.MAX_ITER", 1, "DATASETS.TEST", "()")
+    fresh = log.partition("new layers in: ")[2].splitlines()[0]
+    assert "head.predicate_classifier" in fresh and "repn" in fresh and "backbone" not in fresh

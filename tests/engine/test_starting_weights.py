@@ -93,6 +93,14 @@ def test_a_detectron2_detector_is_frozen_or_predicts(theirs, trained, scenes, we
     assert (predict(found.photo_path).boxes[:6] == expected.boxes).all()
 
 
+def test_their_photo_size_holds_where_their_model_is_the_configs_own(theirs, scenes):
+    frozen = "MODEL.TRAINING", "relations", "MODEL.WEIGHTS", "theirs/model.pth"
+    frozen += "MODEL.DETECTOR_CONFIG", "theirs/config.yaml", "MODEL.DETECTOR.CLASSES", theirs
+    succeeds("--config-file", "configs/demo.yaml", *frozen, *STILL, "DATASETS.TRAIN", scenes)
+    final = Checkpoint.load(Path("out/model_final.pth"))
+    assert final.config["INPUT.MIN_SIZE_TEST"] == final.overrides["INPUT.MIN_SIZE_TEST"] == 64
+
+
 def test_a_later_detectron2s_switch_is_not_ignored(theirs):
     path = Path("theirs/config.yaml")
     path.write_text(path.read_text().replace("USE_FED_LOSS: false", "USE_SIGMOID_CE: true"))

@@ -56,7 +56,7 @@ def trained_detector(cfg: CfgNode, path: Path, config_name: object) -> Checkpoin
             )
     config = flatten(cfg) | {"MODEL.TRAINING": "detector", "MODEL.DETECTOR.NAME": "rcnn"}
     weights = detector.state_dict(prefix="detector.") | weights
-    return Checkpoint(config, {}, priors.metadata(), weights, path=path)
+    return Checkpoint(config, {}, priors.metadata() | {"from_detectron2": True}, weights, path=path)
 
 
 def detectron2_config(name: str) -> CfgNode:
