@@ -8,10 +8,12 @@ SPLITS = ("train", "val", "test")
 
 
 class UsageError(Exception):
-    pass
+    """A mistake on the command line."""
 
 
 class Parser(argparse.ArgumentParser):
+    """The arguments of `sgg command`, which always include --plugin."""
+
     def __init__(self, command: str, description: str | None, epilog: str | None = None) -> None:
         super().__init__(
             prog=f"sgg {command}".strip(),

@@ -16,6 +16,8 @@ MAX_RELATIONS = 1_000_000
 
 
 class Problem(NamedTuple):
+    """One flaw of a data set, as `sgg check` lists it."""
+
     kind: str
     place: str
     detail: str

@@ -16,6 +16,8 @@ MARKED_K, MARKED_IOU = 50, 0.5
 
 
 class Marks(NamedTuple):
+    """Which of one image's predicted and true relations the recall counts as found."""
+
     truth: SceneGraph
     counted: np.ndarray  # [predicted relations] among the K that R@K looks at
     hit: np.ndarray  # [predicted relations] counted, and matches a true triplet

@@ -24,12 +24,16 @@ Box = tuple[float, float, float, float]
 
 
 class ObjectRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """An entry of a line's `objects`."""
+
     label: Name
     box: Box
     score: float | None = None
 
 
 class RelationRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """An entry of a line's `relations`. Its ends are positions in `objects`."""
+
     subject: Index
     predicate: Name
     object: Index
@@ -37,6 +41,8 @@ class RelationRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 class GraphRecord(msgspec.Struct, forbid_unknown_fields=True, gc=False):
+    """One line of a scene-graph file."""
+
     id: str | int | None = None
     image: str | None = None
     width: Length | None = None

@@ -29,6 +29,8 @@ IMAGE_DATA = "image_data.json"
 
 
 class ImageData(msgspec.Struct, omit_defaults=True, gc=False):
+    """An entry of image_data.json."""
+
     image_id: int | str | None = None
     width: Length = 0
     height: Length = 0

@@ -13,12 +13,16 @@ LEFT_AND_RIGHT = (1, 1, 0)
 
 
 class Parity(nn.Module):
-    """Recombines features into `odd` ones that a mirror negates, followed by those it keeps."""
+    """Recombines features [..., dim] into `odd` ones that a mirror negates, then those it keeps.
+
+    Args:
+        dim: the number of features.
+        mirror: a mirror negates the features that are its keys and values, and exchanges them.
+    """
 
     basis: Tensor
 
     def __init__(self, dim: int, mirror: dict[int, int]) -> None:
-        """A mirror negates the keys and values of `mirror`, and exchanges them."""
         super().__init__()
         unit, moved = torch.eye(dim), {*mirror, *mirror.values()}
         odd = [(unit[a] + unit[b]) / 2 for a, b in mirror.items()]

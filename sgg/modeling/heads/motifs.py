@@ -45,7 +45,10 @@ class MotifsHead(RelationHead):
 
 
 class Context(nn.Module):
-    """A residual bidirectional LSTM. Packing the sequences would make a GPU wait for the host."""
+    """A residual bidirectional LSTM over sequences [b, n, `dim`] of the lengths [b, 1].
+
+    Packing the sequences would make a GPU wait for the host.
+    """
 
     def __init__(self, dim: int) -> None:
         super().__init__()

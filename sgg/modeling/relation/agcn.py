@@ -88,7 +88,14 @@ def uniform_attention(edges: Edges) -> Edges:
 
 
 class Attention(nn.Module):
-    """α_ij = softmax_j(w_hᵀ σ(W_a [z_i, z_j])), with W_a split so that no pair is concatenated."""
+    """α_ij = softmax_j(w_hᵀ σ(W_a [z_i, z_j])), with W_a split so that no pair is concatenated.
+
+    It takes `AGCN`'s tensors and the edges' masks, and gives a weight for each edge.
+
+    Args:
+        dim: the width of z.
+        hidden: the width of W_a's result.
+    """
 
     def __init__(self, dim: int, hidden: int = 32) -> None:
         super().__init__()
@@ -119,7 +126,10 @@ class Attention(nn.Module):
 
 
 class Messages(nn.Module):
-    """Σ_j α_ij W z_j for every node, with one W per edge type."""
+    """Σ_j α_ij W z_j for every node, with one W per edge type.
+
+    It takes and gives objects [b, n, `object_dim`] and relations [b, k, `relation_dim`].
+    """
 
     def __init__(self, object_dim: int, relation_dim: int) -> None:
         super().__init__()

@@ -106,7 +106,11 @@ class RePN(AllPairs):
 
 
 class GeometryTerm(nn.Module):
-    """Classes alone cannot tell which cup is on which table."""
+    """Classes alone cannot tell which cup is on which table.
+
+    Labels [b, n, `label_dim`] and geometry [b, n, n, PAIR_DIM] give logits [b, n, n], through a
+    hidden layer of width `dim`.
+    """
 
     def __init__(self, label_dim: int, dim: int) -> None:
         super().__init__()
