@@ -26,6 +26,7 @@ from sgg.core.validation import (
 from sgg.core.vocabulary import lookup
 from sgg.data.provenance import fingerprints
 from sgg.data.samples import MAX_OBJECTS, MAX_WITHOUT_REPN, require_few_objects
+from sgg.evaluation import PROTOCOLS
 from sgg.formats import load_dataset
 from sgg.modeling import Priors
 from sgg.modeling.baselines import SceneGraphModel
@@ -138,6 +139,11 @@ def scoring_set(
     if limit is not None:
         graphs = graphs[:limit]
     refuse_any(repeated_ids(graphs))
+    if PROTOCOLS[protocol := cfg.TEST.PROTOCOL].needs_masks and model.finds_relations:
+        if not has_masks(graphs):
+            raise InputError(f"{graphs.place(0)}: no `mask`, which TEST.PROTOCOL {protocol} needs")
+        if "sgdet" in model.tasks and not cfg.MODEL.MASK_ON:
+            raise InputError(f"TEST.PROTOCOL {protocol} needs a detector with MODEL.MASK_ON True")
     if model.detector.resize is not None:
         missing_photos(graphs)
     kinds = {} if cfg.MODEL.RELATION.TEXT.ENCODER else {"objects": "object classes"}

@@ -38,7 +38,8 @@ def build_optimizer(model: nn.Module, solver: CfgNode) -> torch.optim.Optimizer:
     ]
     if solver.OPTIMIZER == "AdamW":
         return torch.optim.AdamW(groups, solver.BASE_LR, fused=True)
-    return torch.optim.SGD(groups, solver.BASE_LR, solver.MOMENTUM, nesterov=solver.NESTEROV)
+    nesterov = solver.NESTEROV and solver.MOMENTUM > 0  # without momentum, both are plain SGD
+    return torch.optim.SGD(groups, solver.BASE_LR, solver.MOMENTUM, nesterov=nesterov)
 
 
 def _scheduler(cfg: CfgNode, optimizer: torch.optim.Optimizer) -> Any:

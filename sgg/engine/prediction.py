@@ -13,8 +13,10 @@ from torch.utils.data import DataLoader, Dataset
 from sgg.config import CfgNode
 from sgg.core import GraphSet, InputError, SceneGraph
 from sgg.core.images import load_photo
+from sgg.core.masks import with_encoded_masks
 from sgg.data.samples import Resize, graph_of, in_photo, placed, sample_of, without_much_padding
 from sgg.deploy.speed import FastModel
+from sgg.evaluation import PROTOCOLS
 from sgg.modeling.baselines import SceneGraphModel
 from sgg.modeling.build import label_ids
 from sgg.modeling.structures import Prediction, Sample
@@ -47,7 +49,7 @@ def predict_graphs(
     If `shared`, all processes call this and split the work.
     """
     rank, processes = (comm.get_rank(), comm.get_world_size()) if shared else (0, 1)
-    size = cfg.TEST.IMS_PER_BATCH
+    size, needs_masks = cfg.TEST.IMS_PER_BATCH, PROTOCOLS[cfg.TEST.PROTOCOL].needs_masks
     rounds = ceil(len(truth) / (size * processes))
     firsts = ((number * processes + rank) * size for number in range(rounds))
     batches = [list(range(first, min(first + size, len(truth)))) for first in firsts]
@@ -71,7 +73,7 @@ def predict_graphs(
         results = [
             item
             if isinstance(item, InputError)
-            else graphs_in_photo(next(images), truth[index], *item)
+            else graphs_in_photo(next(images), truth[index], *item, needs_masks)
             for index, item in zip(indices, items, strict=True)
         ]
         for share in comm.all_gather(results) if shared else [results]:
@@ -79,8 +81,13 @@ def predict_graphs(
 
 
 def graphs_in_photo(
-    predictions: dict[str, Prediction], truth: SceneGraph, sample: Sample, size: tuple[int, int]
+    predictions: dict[str, Prediction],
+    truth: SceneGraph,
+    sample: Sample,
+    size: tuple[int, int],
+    gives_masks: bool = False,
 ) -> dict[str, SceneGraph]:
+    """With `gives_masks`, a task that is given the true boxes is given their masks too."""
     graphs, blank = {}, replace(truth, width=size[0], height=size[1])
     for task, found in predictions.items():
         if task == "sgdet":
@@ -89,4 +96,9 @@ def graphs_in_photo(
             labels = torch.tensor(truth.labels) if task == "predcls" else found.labels
             found = found._replace(boxes=torch.tensor(truth.boxes), labels=labels)
         graphs[task] = graph_of(found, blank)
+        if gives_masks and task != "sgdet":
+            masks = with_encoded_masks(truth).extras.objects.items()
+            graphs[task].extras.objects.update(
+                {row: {"mask": x["mask"]} for row, x in masks if "mask" in x}
+            )
     return graphs

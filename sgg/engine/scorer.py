@@ -18,7 +18,7 @@ from sgg.core.images import load_photo
 from sgg.engine.prediction import predict_graphs
 from sgg.engine.progress import Progress
 from sgg.engine.run_folder import PICTURE_FOLDER
-from sgg.evaluation import PROTOCOLS, Report, detection_report, evaluate
+from sgg.evaluation import Report, detection_report, evaluate
 from sgg.evaluation.evaluator import TASKS
 from sgg.evaluation.marks import mark_edges
 from sgg.evaluation.report import recall_lines, summary
@@ -45,9 +45,6 @@ class Scorer:
     model: SceneGraphModel
     truth: GraphSet
     notes: Sequence[str] = ()  # for every report
-
-    def __post_init__(self) -> None:
-        PROTOCOLS[self.cfg.TEST.PROTOCOL]  # an unknown one must fail before training
 
     def test(self, folder: Path, visualize: bool) -> None:
         tasks = self.model.tasks

@@ -40,6 +40,10 @@ class Protocol:
     pooled: bool = False
     average_precision: bool = False
 
+    @property
+    def needs_masks(self) -> bool:
+        return self.overlap is mask_overlap
+
     def true_graphs(self, graphs: GraphSet) -> GraphSet:
         if self.last_predicate_only:
             graphs = graphs.filtered(relations=first_occurrences(*graphs.end_rows()[::-1].T)[::-1])

@@ -59,6 +59,17 @@ def test_another_kind_of_checkpoint_starts_no_run(tiny):
     assert "not a scene-graph checkpoint" in refused(*tiny, "MODEL.WEIGHTS", "flow.pth")
 
 
+def test_a_mask_protocol_scores_given_objects_as_a_box_protocol_does(trained, tiny):
+    def reports(protocol):
+        test = "--inference", "MODEL.WEIGHTS", trained / "model_final.pth", "--instance", 2
+        succeeds(*tiny, *test, "TEST.PROTOCOL", protocol, "OUTPUT_DIR", protocol)
+        return json.loads(Path(protocol, "metrics_test.json").read_text())
+
+    masks, boxes = reports("psg_strict"), reports("strict")
+    assert masks["predcls"]["metrics"]["R@100"] == boxes["predcls"]["metrics"]["R@100"] > 0
+    assert masks["sgdet"]["images"] == 2
+
+
 def test_a_mistyped_algorithm_is_named_before_anything_is_read_or_written():
     for mode in (), ("--inference",):
         assert "sg_imp" in refused("--config-file", "demo.yaml", "--algorithm", "sg_inp", *mode)

@@ -66,6 +66,8 @@ class HubDetector(Detector):
 
     @classmethod
     def from_config(cls, cfg: CfgNode, priors: Priors) -> Self:
+        if not cfg.MODEL.DETECTOR.MODEL:
+            raise InputError("the detector 'hub' needs MODEL.DETECTOR.MODEL, a name or a folder")
         limits = cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST, cfg.TEST.DETECTIONS_PER_IMAGE
         return cls(cfg.MODEL.DETECTOR.MODEL, priors.vocabulary.objects, *limits)
 

@@ -58,6 +58,8 @@ class RCNNDetector(Detector):
             raise InputError(
                 "MODEL.ROI_HEADS.NAME must be or extend Res5ROIHeads or StandardROIHeads"
             )
+        if rcnn.proposal_generator is None:
+            raise InputError("MODEL.PROPOSAL_GENERATOR.NAME: precomputed proposals are not read")
         super().__init__(heads.num_classes)
         self.rcnn = rcnn.to(memory_format=torch.channels_last)
         self.suppression, self.proposals = suppression, proposals
