@@ -23,7 +23,7 @@ def run(options: Namespace) -> None:
         repeated_ids,
         scored_relations,
     )
-    from sgg.formats.check import describe, flaws
+    from sgg.formats.flaws import describe, flaws
     from sgg.formats.parts import read_part
     from sgg.formats.sources import parts_of
 

@@ -54,7 +54,7 @@ def run(options: Namespace) -> None:
 
     from sgg.core import InputError
     from sgg.core.errors import counted
-    from sgg.engine.sweep import plan, run_jobs
+    from sgg.engine.sweep_jobs import plan, run_jobs
     from sgg.evaluation.paper_table import PaperTable
     from sgg.evaluation.runs import METRICS_FILE, Run
     from sgg.modeling.heads import RELATION_HEADS

@@ -8,7 +8,7 @@ import numpy as np
 
 from sgg.correspondence.data.keypoints import Keypoints
 from sgg.correspondence.data.quartets import Quartets
-from sgg.correspondence.transfer.transfer import Transfer
+from sgg.correspondence.transfer.photo_pairs import Transfer
 from sgg.correspondence.transfer.warp import MIN_MATCHABILITY, Warp
 
 PCK_REACH = 0.1  # of the side, with both photos squeezed to a square

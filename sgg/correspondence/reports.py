@@ -14,7 +14,7 @@ from sgg.correspondence.data.quartets import Quartets
 from sgg.correspondence.flow_metrics import keypoint_scores, rendered_scores
 from sgg.correspondence.modeling.flow_network import FlowNetwork
 from sgg.correspondence.transfer.annotations import Points, picture_of
-from sgg.correspondence.transfer.transfer import Transfer
+from sgg.correspondence.transfer.photo_pairs import Transfer
 from sgg.correspondence.transfer.warp import MIN_MATCHABILITY
 from sgg.engine.run_folder import PICTURE_FOLDER
 from sgg.evaluation.runs import METRICS_FILE

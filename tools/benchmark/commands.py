@@ -16,7 +16,7 @@ import numpy as np
 from sgg import Predictor, evaluate, read_graphs, write_graphs
 from sgg.cli import main as sgg
 from sgg.core.tables import Table
-from sgg.formats.check import flaws
+from sgg.formats.flaws import flaws
 from sgg.inference.predict_inputs import find_photos
 from sgg.matching import align
 from sgg.visualization import Gallery

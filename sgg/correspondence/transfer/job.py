@@ -9,7 +9,7 @@ from sgg.correspondence.data.file_lists import list_files
 from sgg.correspondence.data.keypoints import write_keypoints
 from sgg.correspondence.transfer.annotation_files import read_annotation
 from sgg.correspondence.transfer.annotations import Mask, Parts, Points, picture_of
-from sgg.correspondence.transfer.transfer import Transfer
+from sgg.correspondence.transfer.photo_pairs import Transfer
 from sgg.engine.run_folder import RunFolder
 from sgg.formats import write_graphs
 from sgg.formats.photos import SUFFIXES
