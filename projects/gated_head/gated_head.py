@@ -28,7 +28,7 @@ class GatedHead(RelationHead):
         self.gate: nn.Module = mlp(2 * arguments["dim"], hidden_dim, arguments["dim"])
         shares = (predicate_counts + 1) / (predicate_counts + 1).sum()
         with torch.no_grad():
-            self.predicate_classifier.bias[:-1] = shares.log()
+            self.predicate_classifier.get_parameter("bias")[:-1] = shares.log()
 
     @classmethod
     def from_config(cls, cfg: CfgNode, priors: Priors, **arguments: Any) -> Self:

@@ -73,7 +73,7 @@ def predict_graphs(
         results = [
             item
             if isinstance(item, InputError)
-            else graphs_in_photo(next(images), truth[index], *item, needs_masks)
+            else graphs_in_photo(next(images), truth[index], *item, gives_masks=needs_masks)
             for index, item in zip(indices, items, strict=True)
         ]
         for share in comm.all_gather(results) if shared else [results]:
@@ -85,6 +85,7 @@ def graphs_in_photo(
     truth: SceneGraph,
     sample: Sample,
     size: tuple[int, int],
+    *,
     gives_masks: bool = False,
 ) -> dict[str, SceneGraph]:
     """With `gives_masks`, a task that is given the true boxes is given their masks too."""
@@ -97,8 +98,6 @@ def graphs_in_photo(
             found = found._replace(boxes=torch.tensor(truth.boxes), labels=labels)
         graphs[task] = graph_of(found, blank)
         if gives_masks and task != "sgdet":
-            masks = with_encoded_masks(truth).extras.objects.items()
-            graphs[task].extras.objects.update(
-                {row: {"mask": x["mask"]} for row, x in masks if "mask" in x}
-            )
+            for row, keys in with_encoded_masks(truth).extras.objects.items():
+                graphs[task].extras.objects[row] = {"mask": keys.get("mask")}
     return graphs

@@ -56,6 +56,11 @@ class SceneGraphExperiment(Experiment):
             require_graphviz()
         super().run()
 
+    def recall(self, stored: dict[str, Any]) -> None:
+        if self.cfg.MODEL.RELATION.FREQUENCY_ONLY and stored.get("MODEL.TRAINING") == "detector":
+            del stored["MODEL.TRAINING"]  # the table adds relations to any detector
+        super().recall(stored)
+
     def stages(self, resumed: Checkpoint | None, earlier: Checkpoint | None) -> list[Trainer]:
         if self.cfg.MODEL.TRAINING == "auto":
             self._settle({"MODEL.TRAINING": frozen_training(self.cfg, self.folder.path)})

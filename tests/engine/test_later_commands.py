@@ -54,6 +54,13 @@ def test_a_checkpoint_without_a_detector_cannot_stand_for_one(one_step, tiny):
     assert "holds no detector" in refused(*start, "detector", "--inference")
 
 
+def test_the_frequency_table_takes_a_detector_that_an_override_trained(tiny):
+    quick = *tiny, "SOLVER.MAX_ITER", 1, "--instance", 1, "OUTPUT_DIR", "out"
+    succeeds(*quick, "MODEL.TRAINING", "detector")
+    succeeds(*quick, "--inference", "--use_freq_prior")
+    assert images_scored("out") == 1
+
+
 def test_another_kind_of_checkpoint_starts_no_run(tiny):
     Checkpoint({}, {}, {"network": {}}).save(Path("flow.pth"))
     assert "not a scene-graph checkpoint" in refused(*tiny, "MODEL.WEIGHTS", "flow.pth")
