@@ -18,6 +18,7 @@ from sgg.core.files import atomic_file, reading
 
 logger = logging.getLogger(__name__)
 MODEL_ZOO = "detectron2://", "https://dl.fbaipublicfiles.com/detectron2/"
+SHIPPED = "sgg://", f"{Path(__file__).parents[1]}/"
 _ARRAY_PARTS = {
     ("_codecs", "encode"),
     ("collections", "OrderedDict"),
@@ -56,7 +57,7 @@ def load_weight_file(path: Path) -> dict[str, Any]:
 def local_copy(weights: str) -> Path:
     """The path itself or, for an address, a download of it that is known to open."""
     if not (url := weights.replace(*MODEL_ZOO)).startswith(("http://", "https://")):
-        return Path(weights).expanduser()
+        return Path(weights.replace(*SHIPPED)).expanduser()
     address = url.partition("?")[0]  # the rest may be a token
     name = f"{hashlib.sha256(url.encode()).hexdigest()[:12]}-{address.rpartition('/')[2]}"
     path = Path(torch.hub.get_dir(), "checkpoints", name)

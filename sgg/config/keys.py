@@ -26,6 +26,7 @@ DEFAULTS: dict[str, Any] = {
     **TRAINING_DEFAULTS,
     "DATASETS.IMAGES": "",
     "INPUT.WINDOW": [0, 0],
+    "INPUT.ZOOMED_VIEWS": 0,
     "INPUT.COLOR_JITTER": 0.0,
     "INPUT.BOX_JITTER": 0.0,
     "MODEL.ROI_HEADS.SOFT_NMS_TEST": 0.0,
@@ -37,6 +38,7 @@ DEFAULTS: dict[str, Any] = {
     "MODEL.DETECTOR.CLASSES": [],
     "MODEL.DETECTOR.SYNONYMS": [],
     "MODEL.DETECTOR.RESCORER": "",
+    "MODEL.DETECTOR.ZOOMS_TEST": 0,
     "MODEL.TIMM.NAME": "resnet18.a1_in1k",
     "MODEL.TIMM.PRETRAINED": True,
     "MODEL.TIMM.OUT_FEATURES": ["res3", "res4", "res5"],
@@ -142,7 +144,7 @@ RULES: Rules = {
 RULES = {key: (0, inf) for key, x in DEFAULTS.items() if type(x) in (int, float)} | dict(RULES)
 # Parts that are indexed by class could not serve a new name.
 TEXT_ENCODER_RULES: Rules = {
-    "MODEL.DETECTOR.NAME": ["given", "open_vocabulary", "everyday"],
+    "MODEL.DETECTOR.NAME": ["given", "open_vocabulary", "everyday", "tuned"],
     "MODEL.RELATION.FREQUENCY_BIAS": [False],
     "MODEL.AGCN.SCORE_LAYERS": [0],
 }

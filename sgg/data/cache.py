@@ -7,14 +7,14 @@ the sample's pixels and annotations. So an entry can be unused, but never stale.
 import hashlib
 import inspect
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from sgg.checkpoint.weight_files import load_weight_file
 from sgg.config import CfgNode, flatten
@@ -26,6 +26,10 @@ from sgg.data.training_samples import TrainingSamples
 from sgg.deploy.devices import mixed_precision
 from sgg.modeling import Batch, Detector, Nodes, Sample
 from sgg.modeling.baselines import SceneGraphModel
+
+
+def cache_home(cfg: CfgNode, run: Path) -> Path:
+    return run / Path(cfg.MODEL.RELATION.CACHE_DIR).expanduser()
 
 
 def _digest(tensors: Iterable[Tensor], text: object = "") -> str:
@@ -51,7 +55,7 @@ class CachedSamples:
         home: Path,
     ) -> None:
         self.cfg, self.model, self.samples, self.tasks, self.home = cfg, model, samples, tasks, home
-        self.known: dict[tuple[int, bool], Path] = {}
+        self.known: dict[tuple[int, int], Path] = {}
 
     @cached_property
     def folder(self) -> Path:
@@ -82,7 +86,7 @@ class CachedSamples:
 
     def _find(self, draw: Draw) -> tuple[Path, Sample]:
         """The draw's entry, and its sample: the cached one if there is one."""
-        view = draw.item, self.samples.flips(draw)
+        view = draw.item, self.samples.view(draw)
         with suppress(KeyError, InputError):  # the user may clear the cache at any time
             return self.known[view], _read(self.known[view])
         (sample,) = self.samples([draw])
@@ -95,15 +99,78 @@ class CachedSamples:
         return path, sample
 
 
+class CachedLooks:
+    """Stands in for `detector.look`, so that the frozen network sees each image once.
+
+    The entries lie in a subfolder of `home`.
+    """
+
+    def __init__(self, cfg: CfgNode, detector: Detector, home: Path) -> None:
+        assert detector.look is not None
+        self.look, self.home, self.mixed = detector.look, home, cfg.TEST.MIXED_PRECISION
+        self.frozen = nn.ModuleList(
+            part
+            for part in detector.children()
+            if not any(weight.requires_grad for weight in part.parameters())
+        )
+
+    @cached_property
+    def folder(self) -> Path:
+        """Named at first use, by when the weights are loaded."""
+        code = [inspect.getsource(self.look)]
+        code += [Path(inspect.getfile(type(part))).read_bytes() for part in self.frozen]
+        names = [getattr(part, "names", ()) for part in self.frozen]
+        return self.home / _digest(self.frozen.state_dict().values(), (self.mixed, code, names))
+
+    def path(self, image: Tensor) -> Path:
+        return self.folder / f"{_digest([image])}.pth"
+
+    def __call__(self, image: Tensor) -> dict[str, Tensor]:
+        path = self.path(image)
+        with suppress(InputError):
+            return load_weight_file(path)
+        with mixed_precision(next(self.frozen.parameters()).device, self.mixed):
+            look = self.look(image)
+        _save(path, look)
+        return look
+
+
+class CachedViews:
+    """`samples`, each with its entry of `looks` in place of the photo, which is then not read."""
+
+    def __init__(self, samples: TrainingSamples, looks: CachedLooks) -> None:
+        self.samples, self.looks = samples, looks
+        self.known: dict[tuple[int, int], tuple[Sample, Path]] = {}
+
+    def __call__(self, draws: Sequence[Draw]) -> list[Sample]:
+        return list(map(self._find, draws))
+
+    def _find(self, draw: Draw) -> Sample:
+        view = draw.item, self.samples.view(draw)
+        with suppress(KeyError, InputError):
+            sample, path = self.known[view]
+            return replace(sample, look=load_weight_file(path))
+        (sample,) = self.samples([draw])
+        image, sample = sample.image, replace(sample, image=None)
+        assert image is not None
+        if not self.samples.unusable[draw.item]:
+            self.known[view] = sample, self.looks.path(image)
+        return replace(sample, look=self.looks(image))
+
+
+def _save(path: Path, content: Mapping[str, object]) -> None:
+    buffer = io.BytesIO()
+    torch.save(content, buffer)
+    write_bytes(path, buffer.getbuffer())
+
+
 def _write(path: Path, sample: Sample, found: dict[str, Nodes]) -> None:
     context = next(iter(found.values())).context.bfloat16()  # one tensor, so stored once
     nodes = {
         task: vars(replace(own, features=own.features.bfloat16(), context=context))
         for task, own in found.items()
     }
-    buffer = io.BytesIO()
-    torch.save(vars(sample) | {"image": None, "nodes": nodes}, buffer)
-    write_bytes(path, buffer.getbuffer())
+    _save(path, vars(sample) | {"image": None, "nodes": nodes})
 
 
 def _read(path: Path) -> Sample:

@@ -1,9 +1,12 @@
 """A training split's augmented samples."""
 
 import logging
+import os
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from math import ceil
 
 import numpy as np
 import torch
@@ -22,6 +25,8 @@ from sgg.modeling.structures import Sample
 
 logger = logging.getLogger(__name__)
 MAX_SUBSTITUTES = 50
+ZOOMS = 1.5, 3.0  # the least and the most of a zoomed view
+MAX_ZOOMED_VIEWS = 30  # of one photo
 
 
 class TrainingSamples:
@@ -32,6 +37,8 @@ class TrainingSamples:
         graphs: the training split.
         mirrored_predicates: `Priors.mirrored`.
         test_resize: a frozen detector sees each photo so, as it will later.
+        fixed_views: whether the detector's backbone is frozen even while its head learns. A photo
+            then has a few views, which are the same at every draw and so can be cached.
     """
 
     def __init__(
@@ -40,6 +47,7 @@ class TrainingSamples:
         graphs: GraphSet,
         mirrored_predicates: list[int],
         test_resize: Resize | None = None,
+        fixed_views: bool = False,
     ) -> None:
         self.cfg, self.graphs, self.test_resize = cfg, graphs, test_resize
         label_ids = torch.tensor(mirror_ids(graphs.vocabulary.objects)).long()
@@ -50,8 +58,11 @@ class TrainingSamples:
         ) * cfg.DATALOADER.ASPECT_RATIO_GROUPING
         if cfg.MODEL.TRAINING == "boxes":
             self.groups = np.log2(graphs.object_counts.clip(min=8) ** 2).astype(int)
-        self.window = None
-        if cfg.MODEL.TRAINING == "detector" and all(cfg.INPUT.WINDOW):
+        self.fixed_views = fixed_views or cfg.MODEL.TRAINING == "relations"
+        self.window, self.zoomed_views = None, 0
+        if cfg.MODEL.TRAINING == "detector" and fixed_views:
+            self.zoomed_views = min(ceil(cfg.INPUT.ZOOMED_VIEWS / len(graphs)), MAX_ZOOMED_VIEWS)
+        elif cfg.MODEL.TRAINING == "detector" and all(cfg.INPUT.WINDOW):
             self.window = fitting_window(cfg.INPUT.WINDOW, graphs, cfg.INPUT.MIN_SIZE_TEST)
         # In shared memory, so that the loader's workers can report to the main process.
         self.unusable = torch.zeros(len(graphs), dtype=torch.bool).share_memory_()
@@ -60,31 +71,39 @@ class TrainingSamples:
     def __call__(self, draws: Sequence[Draw]) -> list[Sample]:
         return list(map(self._usable, draws))
 
-    def flips(self, draw: Draw) -> bool:
-        return self.cfg.INPUT.RANDOM_FLIP == "horizontal" and draw.seed % 2 == 1
+    def view(self, draw: Draw) -> int:
+        """0 is the photo and 1 its mirror image. Higher numbers are zoomed, and mirrored if odd."""
+        view = draw.seed % (2 + self.zoomed_views)
+        return 0 if view == 1 and self.cfg.INPUT.RANDOM_FLIP == "none" else view
 
     def _usable(self, draw: Draw) -> Sample:
         """The drawn sample or, if its photo is unusable, a random other."""
         random, item = np.random.default_rng(draw.seed), draw.item
         for _ in range(MAX_SUBSTITUTES):
             try:
-                return self._load(self.graphs[item], self.flips(draw), random)
+                return self._load(self.graphs[item], self.view(draw), random)
             except InputError as error:
                 self.unusable[item], cause = True, error
                 item = int(random.integers(len(self.graphs)))
         raise InputError(f"{self.graphs.source}: hardly any image is usable: {cause}")
 
-    def _load(self, graph: SceneGraph, flip: bool, random: np.random.Generator) -> Sample:
+    def _load(self, graph: SceneGraph, view: int, random: np.random.Generator) -> Sample:
         photo = None if self.cfg.MODEL.TRAINING == "boxes" else load_photo(graph)
         if photo and not (inside := (graph.boxes[:, :2] < photo.size).all(axis=1)).all():
             # Where no size is stated, only the photo shows that a box lies beyond it.
             graph = graph.subgraph(np.flatnonzero(inside), np.arange(len(graph.relations)))
-        detector_learns = photo is not None and self.cfg.MODEL.TRAINING != "relations"
+        detector_learns = photo is not None and not self.fixed_views
         resize = self._random_resize(random) if detector_learns else self.test_resize
         sample = placed(sample_of(graph), photo, resize)
         if photo and detector_learns and self.cfg.MODEL.MASK_ON:
             sample.masks = _masks(graph, photo.size, sample)
-        sample = mirrored(sample, *self.mirror_ids) if flip else sample
+        if view % 2 and self.cfg.INPUT.RANDOM_FLIP == "horizontal":
+            sample = mirrored(sample, *self.mirror_ids)
+        if view > 1:
+            # Seeded by the photo's name, so that the view stays in the cache as the set grows.
+            random = np.random.default_rng([zlib.crc32(os.fsencode(graph.image)), view])
+            side = ceil(max(sample.size) / np.exp(random.uniform(*np.log(ZOOMS))))
+            sample = window_of(sample, side, side, random=random)
         if self.window is not None:
             sample = window_of(sample, *self.window, random=random)
         if sample.image is not None and detector_learns and (jitter := self.cfg.INPUT.COLOR_JITTER):
@@ -104,7 +123,7 @@ class TrainingSamples:
         if len(items) > self.reported:
             self.reported = len(items)
             try:
-                self._load(self.graphs[items[0]], False, np.random.default_rng(0))
+                self._load(self.graphs[items[0]], 0, np.random.default_rng(0))
             except InputError as error:
                 message = "Unusable images left out of training: %d, such as %s"
                 logger.info(message, len(items), error)

@@ -62,7 +62,8 @@ class Objective(nn.Module):
                     task: self._joined([one.nodes[task] for one in part]) for task in self.tasks
                 }
             else:
-                features = self.model.detector.encode(batch) if batch.images else None
+                is_seen = batch.images or batch.looks
+                features = self.model.detector.encode(batch) if is_seen else None
                 found = self.model.detector(batch, self.tasks, features)
                 if not self.is_frozen:
                     for name, loss in self.model.detector.losses(features).items():

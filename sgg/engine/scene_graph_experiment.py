@@ -11,6 +11,7 @@ from sgg.checkpoint import Checkpoint
 from sgg.config import CfgNode, find_config, flatten, load_config
 from sgg.config.keys import configures_detector
 from sgg.core import InputError
+from sgg.data.cache import CachedLooks, cache_home
 from sgg.data.datasets import frozen_training, numbered_like, scoring_set, training_set
 from sgg.data.provenance import data_digest, resumed_priors, trained_on, with_earlier
 from sgg.deploy.fast_layers import use_fast_layers
@@ -69,6 +70,9 @@ class SceneGraphExperiment(Experiment):
         self.model = model = self._starting_model(resumed, earlier)
         for backbone, _ in model.to(self.device).detector.backbones():
             use_fast_layers(backbone)
+        if model.detector.look and self.cfg.MODEL.RELATION.CACHE_DIR:
+            home = cache_home(self.cfg, self.folder.path)
+            model.detector.look = CachedLooks(self.cfg, model.detector, home)
         self.test_scorer, self.val_scorer = self._scorer("TEST"), self._scorer("VAL")
         if self.cfg.MODEL.TRAINING != "stepwise":
             return [self._stage(self.cfg.MODEL.TRAINING, model, self.folder, resumed)]

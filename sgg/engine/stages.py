@@ -1,15 +1,15 @@
 """The stages of a scene-graph run: each one's settings, data and trainer."""
 
+import logging
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from sgg.checkpoint import Checkpoint
 from sgg.config import CfgNode
 from sgg.core import GraphSet
-from sgg.data.cache import CachedSamples
+from sgg.data.cache import CachedLooks, CachedSamples, CachedViews, cache_home
 from sgg.data.repeat_factors import repeat_factors
 from sgg.data.training_samples import TrainingSamples
 from sgg.engine.ceiling import log_ceiling
@@ -18,6 +18,8 @@ from sgg.engine.objective import Objective
 from sgg.engine.run_folder import RunFolder
 from sgg.engine.scorer import Scorer
 from sgg.modeling.baselines import SceneGraphModel
+
+logger = logging.getLogger(__name__)
 
 
 def stage_config(cfg: CfgNode, training: str) -> CfgNode:
@@ -45,7 +47,8 @@ def stage_trainer(
 ) -> Trainer:
     """Trains `model` on `graphs`. Without a validation split, its pictures show those."""
     objective = Objective(cfg, model).to(model.device)
-    samples = TrainingSamples(cfg, graphs, model.priors.mirrored, model.detector.resize)
+    resize, look = model.detector.resize, model.detector.look
+    samples = TrainingSamples(cfg, graphs, model.priors.mirrored, resize, look is not None)
     scorer = replace(validation or Scorer(cfg, model, graphs), model=model)
 
     def illustrate() -> dict[str, np.ndarray]:
@@ -70,6 +73,10 @@ def stage_trainer(
         split = "validation" if validation else "training"
         trainer.introduce = partial(log_ceiling, cfg, model, scorer.truth, split)
         if cfg.MODEL.RELATION.CACHE_DIR:
-            home = folder.path / Path(cfg.MODEL.RELATION.CACHE_DIR).expanduser()
+            home = cache_home(cfg, folder.path)
             trainer.load = CachedSamples(cfg, model, samples, objective.tasks, home)
+    elif cfg.MODEL.TRAINING == "detector" and isinstance(look, CachedLooks):
+        trainer.load = CachedViews(samples, look)
+        trainer.introduce = partial(logger.info, "Steps are slow until each view is in the cache")
+        cfg.DATALOADER.NUM_WORKERS = 0
     return trainer

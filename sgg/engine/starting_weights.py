@@ -42,9 +42,12 @@ def initialise(
     cfg: CfgNode, model: SceneGraphModel, graphs: GraphSet, start: Checkpoint | None
 ) -> None:
     """`start` gives what it has. Without it, MODEL.WEIGHTS is a file of Detectron2's."""
-    if start is not None and not model.detector.is_trainable:
-        # Such a detector is set up anew for each data set.
-        kept = {name: x for name, x in start.model.items() if not name.startswith("detector.")}
+    detector = model.detector
+    if start is not None and (detector.look or not detector.is_trainable):
+        # Such a detector is set up anew for each data set, but for the weights that it learns.
+        learnt = dict(detector.named_parameters("detector")) if detector.is_trainable else {}
+        dropped = {name for name in start.model if name.startswith("detector.")} - learnt.keys()
+        kept = {name: x for name, x in start.model.items() if name not in dropped}
         start = replace(start, model=kept, config=start.config | {"MODEL.DETECTOR.NAME": ""})
     if start is None and cfg.MODEL.WEIGHTS:
         weights = detectron2_weights(path := local_copy(cfg.MODEL.WEIGHTS), model.detector)

@@ -111,6 +111,7 @@ class Sample:
     image: Tensor | None = None  # [3, height, width] uint8 RGB
     masks: Tensor | None = None  # [m, height, width]
     nodes: dict[str, Nodes] = field(default_factory=dict)  # by task, in place of `image`
+    look: dict[str, Tensor] | None = None  # what `Detector.look` gave, in place of `image`
 
 
 class Batch(NamedTuple):
@@ -125,6 +126,7 @@ class Batch(NamedTuple):
     relations: Tensor  # [b, t, 3]
     triplets: Tensor  # [b, t, 3]
     masks: list[Tensor]
+    looks: Sequence[dict[str, Tensor]] = ()  # in place of `images`
 
     @classmethod
     def of(cls, samples: Sequence[Sample], device: torch.device | None = None) -> "Batch":
@@ -138,6 +140,7 @@ class Batch(NamedTuple):
             relations=padded([one.relations for one in samples], -1),
             triplets=padded([one.triplets for one in samples], -1),
             masks=[one.masks for one in samples if one.masks is not None],
+            looks=[one.look for one in samples if one.look is not None],
         )
         return _moved(batch, device)
 

@@ -8,6 +8,7 @@ from sgg.core.registry import Registry
 from sgg.modeling.detectors.hub_detector import HubDetector
 from sgg.modeling.detectors.interface import Detector
 from sgg.modeling.detectors.open_vocabulary import OpenVocabularyDetector
+from sgg.modeling.detectors.tuned import TunedDetector
 from sgg.modeling.priors import Priors
 
 __all__ = ["DETECTORS", "Detector"]
@@ -35,5 +36,9 @@ class _RCNN:
 
 DETECTORS: Registry[Any] = Registry("detector")
 DETECTORS.update(
-    rcnn=_RCNN, hub=HubDetector, open_vocabulary=OpenVocabularyDetector, given=Detector
+    rcnn=_RCNN,
+    hub=HubDetector,
+    open_vocabulary=OpenVocabularyDetector,
+    tuned=TunedDetector,
+    given=Detector,
 )

@@ -33,6 +33,8 @@ class Detector(nn.Module):
     resize: Callable[[Image.Image], Image.Image] | None = None  # None if it reads no photos
     feature_dim = context_dim = 0  # the widths of `Nodes.features` and `Nodes.context`
     is_trainable = False  # whether it has `losses`; otherwise it comes ready
+    # From an image to the output of the submodules that never learn. A run may cache it.
+    look: Callable[[Tensor], dict[str, Tensor]] | None = None
 
     def __init__(self, classes: int) -> None:
         super().__init__()

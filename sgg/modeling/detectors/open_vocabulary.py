@@ -119,11 +119,14 @@ class OpenVocabularyDetector(Detector):
         return self.zero_shot.backbones()
 
     def encode(self, batch: Batch) -> tuple[Proposals, Tensor]:
-        """The proposals, with each class's best logit among its names, and the images' sizes."""
-        found = self.zero_shot(batch.images)
+        """The proposals, and the images' sizes."""
+        return self.by_class(self.zero_shot(batch.images)), batch.sizes
+
+    def by_class(self, found: Proposals) -> Proposals:
+        """With each class's best logit among its names."""
         classes = self.name_classes[:, None].expand_as(found.logits)
         logits = found.logits[:, :, : self.classes].scatter_reduce(2, classes, found.logits, "amax")
-        return found._replace(logits=logits), batch.sizes
+        return found._replace(logits=logits)
 
     def detect(self, features: tuple[Proposals, Tensor]) -> Nodes:
         found, sizes = features

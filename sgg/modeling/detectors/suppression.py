@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torchvision.ops import batched_nms
 
 from sgg.core.boxes import iou
 
@@ -27,6 +26,8 @@ class Suppression:
     vote_threshold: float = 0.0  # the IoU from which boxes are averaged
 
     def __call__(self, boxes: Tensor, scores: Tensor, labels: Tensor) -> Survivors:
+        from torchvision.ops import batched_nms  # slow to import, and not every model needs it
+
         kept = batched_nms(boxes, scores, labels, self.threshold)
         kept = kept[(boxes[kept, 2:] > boxes[kept, :2]).all(dim=1)]
         own, decay = boxes[kept], torch.ones_like(scores[kept])
