@@ -1,8 +1,6 @@
 """Train the rescorer of a zero-shot detector, on annotated photos of any vocabulary.
 
-The shipped one comes from
-
-    python -m tools.train_rescorer data/gqa/val_sceneGraphs.json data/genome/photos.jsonl
+docs/open-vocabulary.md has the command that rebuilds the shipped one.
 """
 
 import io
@@ -18,8 +16,9 @@ from PIL import ImageOps
 from torch import Tensor
 from torch.nn import functional as F
 
+from sgg.cli.arguments import refuse_to_overwrite
 from sgg.config import find_config, load_config
-from sgg.core import GraphSet
+from sgg.core import GraphSet, InputError
 from sgg.core.boxes import pairwise_iou
 from sgg.core.files import write_bytes
 from sgg.core.images import load_photo
@@ -28,7 +27,6 @@ from sgg.data.samples import placed, sample_of
 from sgg.deploy.devices import mixed_precision
 from sgg.formats import read_graphs
 from sgg.modeling.detectors.open_vocabulary import (
-    SHIPPED_RESCORER,
     OpenVocabularyDetector,
     parse_synonyms,
 )
@@ -93,7 +91,7 @@ def fit_corrections(
     counts = torch.stack([torch.isin(labels, torch.tensor(own)).sum() for own in classes]) / 2
     parts, true_boxes = [], []
     for view in views:
-        asked = (torch.rand(len(classes)) < counts / COMMON).nonzero()[:, 0]
+        asked = (torch.rand(len(classes)) < counts / counts.max().clamp(max=COMMON)).nonzero()[:, 0]
         shortlist, appearance = shortlisted(rescorer, view, [classes[row] for row in asked])
         parts.append([asked, appearance[0], *(column[0] for column in shortlist)])
         for row in asked:
@@ -142,12 +140,17 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument("sources", nargs="+", help="annotations whose photos are there")
     parser.add_argument("--config-file", default="sgg_vrd.yaml", help="its detector and synonyms")
     parser.add_argument("--steps", type=int, default=1200)
-    parser.add_argument("--out", type=Path, default=SHIPPED_RESCORER)
+    parser.add_argument("--out", type=Path, required=True)
     options = parser.parse_args(arguments)
+    if options.steps < 20:
+        parser.error("--steps must be at least 20")
     with reporting_errors(parser):
+        refuse_to_overwrite(options.out, *options.sources)
         settings = load_config(find_config(options.config_file)).MODEL.DETECTOR
         merged = [[name, *others] for name, others in parse_synonyms(settings.SYNONYMS).items()]
         graphs = GraphSet.of(chain(*map(read_graphs, options.sources)), " + ".join(options.sources))
+        if len(graphs.boxes) == 0:
+            raise InputError(f"{graphs.source}: no objects to learn from")
         names = distinct(chain(graphs.vocabulary.objects, *merged))
         graphs = graphs.with_vocabulary(replace(graphs.vocabulary, objects=names))
         torch.manual_seed(0)

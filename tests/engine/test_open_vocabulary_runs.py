@@ -125,9 +125,7 @@ def test_the_shipped_rescorer_fits_owlvit():
 
 
 def test_bad_protocols_are_refused_before_training(scenes):
-    assert "no protocol" in refused(*command(scenes, scenes, "TEST.PROTOCOL", "vdr")).replace(
-        "unknown", "no"
-    )
+    assert "vdr" in refused(*command(scenes, scenes, "TEST.PROTOCOL", "vdr"))
     assert "TEST.PER_PAIR" in refused(*command(scenes, scenes, "TEST.PER_PAIR", "[1, 0]"))
     assert not Path("run/model_final.pth").exists()
 
