@@ -53,7 +53,7 @@ class Rescorer(nn.Module):
         self.look = nn.Sequential(nn.Dropout(0.5), nn.Linear(APPEARANCE_DIM, 32, bias=False))
         self.alone, self.beside = nn.Linear(wordings + 7, 32), mlp(7, 16, 16)
         self.correction = mlp(64, 64, 1)
-        for weight in self.look[1].weight, *self.correction[-1].parameters():
+        for weight in *self.look.parameters(), *self.correction[-1].parameters():
             nn.init.zeros_(weight)
         # From a name's vector to the logarithm of its boxes an image, less USUAL_RATE.
         self.register_buffer("detection_rate", torch.zeros(name_dim))
