@@ -117,7 +117,7 @@ class CachedLooks:
     @cached_property
     def folder(self) -> Path:
         """Named at first use, by when the weights are loaded."""
-        code = [inspect.getsource(self.look)]
+        code: list[object] = [inspect.getsource(self.look)]
         code += [Path(inspect.getfile(type(part))).read_bytes() for part in self.frozen]
         names = [getattr(part, "names", ()) for part in self.frozen]
         return self.home / _digest(self.frozen.state_dict().values(), (self.mixed, code, names))

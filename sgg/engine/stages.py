@@ -77,6 +77,7 @@ def stage_trainer(
             trainer.load = CachedSamples(cfg, model, samples, objective.tasks, home)
     elif cfg.MODEL.TRAINING == "detector" and isinstance(look, CachedLooks):
         trainer.load = CachedViews(samples, look)
-        trainer.introduce = partial(logger.info, "Steps are slow until each view is in the cache")
+        note = "The first steps fill the cache; later ones are far faster than the time left says"
+        trainer.introduce = partial(logger.info, note)
         cfg.DATALOADER.NUM_WORKERS = 0
     return trainer

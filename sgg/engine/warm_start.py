@@ -26,6 +26,9 @@ def warm_start(
 ) -> None:
     """Copy what fits of `weights`, whose vocabulary is `names`, and log what did not."""
     own, fresh, partial = model.state_dict(), set(), set()
+    learnt = dict(model.named_parameters())
+    if not model.detector.is_trainable:
+        learnt = {name: x for name, x in learnt.items() if not name.startswith("detector.")}
     has_backbone = not names.objects or any(".backbone." in name for name in weights)
     growth = _growth(cfg, model) if names.objects and names != model.vocabulary else {}
     classes = lookup(model.vocabulary.objects, names.objects)
@@ -54,7 +57,7 @@ def warm_start(
         elif has_backbone and tensor.dim() == 4 and ".backbone." in name and ".fpn_" not in name:
             shape, name = list(tensor.shape), name.removeprefix("detector.rcnn.")
             raise InputError(f"{source}: does not fit this backbone: no {name} of shape {shape}")
-        elif tensor.dim() > 1:
+        elif tensor.dim() > 1 and name in learnt:
             fresh.add(_part(name))
     if not any(name in own for name in weights):
         raise InputError(f"{source}: no part of it fits this model")

@@ -94,7 +94,8 @@ def test_a_tuned_model_is_tuned_again_with_a_new_class(scenes):
     lines[0]["objects"][0]["label"] = "aardvark"
     data = write_lines(Path("more.jsonl"), lines)
     idle = "SOLVER.BASE_LR", 0, "DATASETS.TEST", ""
-    succeeds(*command(data, *idle, "MODEL.WEIGHTS", "first/model_final.pth"))
+    out = succeeds(*command(data, *idle, "MODEL.WEIGHTS", "first/model_final.pth"))
+    assert "new layers in: none; new classes or predicates in: detector.head" in out
     old, new = (Predictor.load(f"{run}/model_final.pth").model for run in ("first", "run"))
     rows = dict(zip(new.vocabulary.objects, new.detector.head.logits.weight, strict=True))
     for name, row in zip(old.vocabulary.objects, old.detector.head.logits.weight, strict=True):

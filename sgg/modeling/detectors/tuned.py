@@ -1,6 +1,6 @@
 """A zero-shot detector with a trained head, which takes a closer look at small objects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -42,6 +42,7 @@ class TunedDetector(OpenVocabularyDetector):
     """
 
     is_trainable = True
+    look: Callable[[Tensor], dict[str, Tensor]]
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
