@@ -14,7 +14,11 @@ MODEL:
     NMS_THRESH_TEST: 0.6
   RELATION:
     CHIRAL: True
-    PIXEL_DROPOUT: 0.5
+    TASKS_TRAIN: [predcls, sgcls, sgdet]
+    PIXEL_DROPOUT: 0.8
     CACHE_DIR: cache
+SOLVER:
+  RELATIONS:
+    WEIGHT_DECAY: 2.0  # or a few hundred photos are learnt by heart
 TEST:
   IMS_PER_BATCH: 4

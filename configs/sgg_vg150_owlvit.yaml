@@ -6,6 +6,7 @@ MODEL:
     SYNONYMS: ["glass: glasses", "jean: jeans", "pant: pants", "short: shorts", "ski: skis"]
   RELATION:
     DIM: 256
+    PIXEL_DROPOUT: 0.2
 DATASETS:
   TRAIN: (vg150_train,)
   TEST: (vg150_test,)
@@ -13,3 +14,5 @@ SOLVER:
   MAX_ITER: 40000
   WEIGHT_DECAY: 0.05
   CHECKPOINT_PERIOD: 5000
+  RELATIONS:
+    WEIGHT_DECAY: 0.05
