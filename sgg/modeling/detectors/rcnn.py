@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from math import ceil
 from typing import NamedTuple, Self
 
@@ -28,7 +29,7 @@ from sgg.modeling.priors import Priors
 from sgg.modeling.structures import Batch, Nodes, padded
 
 CONTEXT_GRID = 24
-RES5_REGIONS = 32
+CPU_IMAGES, RES5_REGIONS = 2, 32  # more at once would overflow a processor's cache
 SCORES_PER_DETECTION = 15  # only the best (region, class) scores enter NMS
 
 
@@ -107,7 +108,11 @@ class RCNNDetector(Detector):
         by_size: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for image in images:
             by_size[image.shape].append(image)
-        encoded = {size: iter(self._encode(group)) for size, group in by_size.items()}
+        step = CPU_IMAGES if batch.sizes.is_cpu else len(images)
+        encoded = {
+            size: chain(*(self._encode(group[at : at + step]) for at in range(0, len(group), step)))
+            for size, group in by_size.items()
+        }
         return [next(encoded[image.shape]) for image in images]
 
     def _encode(self, pixels: list[Tensor], truth: list | None = None) -> list[ImageFeatures]:
@@ -160,8 +165,11 @@ class RCNNDetector(Detector):
             taken = probabilities[rows, labels] * (1 - kept.decay)
             probabilities[rows, labels] -= taken
             probabilities[:, -1].index_add_(0, rows, taken)
-            is_first = ~(rows[:, None] == rows).tril(diagonal=-1).any(dim=1)
-            best = is_first.nonzero()[: predictor.test_topk_per_image, 0]
+            places = torch.arange(len(rows), device=rows.device)
+            first = rows.new_full((len(regions),), len(rows)).scatter_reduce(
+                0, rows, places, "amin"
+            )
+            best = (first[rows] == places).nonzero()[: predictor.test_topk_per_image, 0]
             rows = rows[best]
         # Joint training needs gradients, but only through the few regions that were kept.
         features = self._pool(image, regions[rows]) if self.training else features[rows]
@@ -201,7 +209,6 @@ class RCNNDetector(Detector):
         if len(boxes) == 0:
             return levels[0].new_zeros(0, self.feature_dim)
         if isinstance(heads, Res5ROIHeads):
-            # A few regions at a time stay in the processor's cache.
             step = len(boxes) if self.training or boxes.device.type != "cpu" else RES5_REGIONS
             pooled = (heads.pooler(levels, [Boxes(part)]) for part in boxes.tensor.split(step))
             return torch.cat([heads.res5(part).mean(dim=(2, 3)) for part in pooled]).float()
