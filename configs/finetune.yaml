@@ -6,6 +6,7 @@ INPUT:
   BOX_JITTER: 0.1
 MODEL:
   TRAINING: stepwise
+  WEIGHTS: sgg://inference/default_model.pth
   DETECTOR:
     NAME: tuned
     MODEL: google/owlvit-base-patch32

@@ -8,6 +8,7 @@ from tiny_hub import TEXT_DIM, write_grounding_dino, write_owl, write_text_encod
 
 from sgg import Predictor, read_graphs
 from sgg.checkpoint import Checkpoint
+from sgg.inference import DEFAULT_WEIGHTS
 from sgg.modeling.detectors.zero_shot import Owl
 
 
@@ -108,3 +109,9 @@ def test_other_networks_and_schedules(scenes, more):
     succeeds("--instance", 1, *command(scenes, "SOLVER.MAX_ITER", 2, *more))
     assert weights()["detector.head.logits.weight"].any()
     assert read_lines("run/predictions.jsonl")[0]["relations"]
+
+
+def test_it_starts_from_the_shipped_model(scenes):
+    arguments = command(scenes, "SOLVER.MAX_ITER", 1, "DATASETS.TEST", "")
+    at = arguments.index("MODEL.WEIGHTS")
+    assert f"Starting from {DEFAULT_WEIGHTS};" in succeeds(*arguments[:at], *arguments[at + 2 :])
