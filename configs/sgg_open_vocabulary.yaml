@@ -1,5 +1,4 @@
 # The relation stage alone, on labels embedded by their text, so that `sgg predict` can give it any label.
-# `python -m tools.default_model train` trains the shipped model with it; see docs/model-card.md.
 _BASE_: sgg_boxes.yaml
 INPUT:
   BOX_JITTER: 0.03

@@ -40,6 +40,8 @@ class PredictRun:
     detector: str | None = None
     device: str = "auto"
     min_object_score: float | None = None
+    objects: list[str] | None = None
+    predicates: list[str] | None = None
     pictures: bool = True
     price: float = 0.0
     skipped = 0
@@ -88,6 +90,8 @@ class PredictRun:
             detector=self.detector,
             device=self.device,
             min_object_score=self.min_object_score,
+            objects=self.objects,
+            predicates=self.predicates,
         )
 
     def _jobs(self) -> GraphSet:
@@ -106,7 +110,7 @@ class PredictRun:
                 photo = decoding.result()
             except InputError as error:
                 photo = None
-                if not self.boxes or jobs.has_photo(row) or self._predictor.reads_pixels:
+                if not self.boxes or jobs.has_photo(row) or self._predictor.needs_photos:
                     self._skip(error)
                     continue
             if self.boxes:
@@ -123,7 +127,8 @@ class PredictRun:
         weights = _contents((self.weights or DEFAULT_WEIGHTS).expanduser())
         name = self.detector or DEFAULT_DETECTOR
         detector = _contents(path) if (path := Path(name).expanduser()).exists() else name
-        return digest(weights, detector, self.min_object_score, bool(self.boxes))
+        names = [] if self.objects is self.predicates is None else [self.objects, self.predicates]
+        return digest(weights, detector, self.min_object_score, bool(self.boxes), *names)
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -4,9 +4,11 @@ Only an R-CNN loads Detectron2.
 """
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,9 +32,9 @@ from sgg.data.samples import (
 from sgg.deploy.devices import choose_device
 from sgg.deploy.speed import FastModel
 from sgg.inference import DEFAULT_DETECTOR, DEFAULT_WEIGHTS
-from sgg.inference.doubts import Doubts
+from sgg.inference.adapting import ask_for, checked_names, look_for, without_pixels
 from sgg.inference.other_detectors import load_detector, threshold
-from sgg.inference.rivals import Rivals
+from sgg.inference.showing import Showing
 from sgg.modeling.build import label_ids, load_model
 from sgg.modeling.structures import Prediction, Sample
 
@@ -50,6 +52,8 @@ class Predictor:
             Detectron2 config or weights file. It is loaded with the first photo that needs it.
         device: "auto", "cpu", "cuda" or "cuda:N".
         min_object_score: of a detection that is kept.
+        objects: names for the default model to look for, in place of its own.
+        predicates: phrases to score in place of the model's own, if it reads them as text.
     """
 
     def __init__(
@@ -58,22 +62,35 @@ class Predictor:
         detector: StrPath | None = None,
         device: str = "auto",
         min_object_score: float | None = None,
+        objects: Sequence[str] | None = None,
+        predicates: Sequence[str] | None = None,
     ) -> None:
+        if not isinstance(checkpoint, Checkpoint):
+            raise InputError("Predictor takes a Checkpoint; for a path, use Predictor.load(path)")
         is_number = isinstance(min_object_score, int | float | np.floating)
         if min_object_score is not None and not (is_number and 0 <= min_object_score <= 1):
             raise InputError(f"the least object score must be 0 to 1, not {min_object_score!r}")
-        self._source, self._device = checkpoint.path, choose_device(device)
-        self._min_score = min_object_score
-        self._mixed = checkpoint.config.get("TEST.MIXED_PRECISION", True)
-        self.model = load_model(checkpoint, threshold(min_object_score)).to(self._device)
-        self._fast = FastModel(self.model, self._mixed)
-        self.reads_pixels = self.model.detector.resize is not None
+        self._checkpoint, self._source = checkpoint, checkpoint.path
+        self._device, self._min_score = choose_device(device), min_object_score
+        self._objects = checked_names(objects, "objects")
+        self._predicates = checked_names(predicates, "predicates")
+        config, metadata = checkpoint.config, checkpoint.metadata
+        if self._objects and (detector or config.get("MODEL.DETECTOR.NAME") != "everyday"):
+            raise InputError(f"{detector or self._source}: finds only the objects that it knows")
+        if self._predicates and not config.get("MODEL.RELATION.TEXT.PREDICATES"):
+            raise InputError(f"{self._source}: scores only the predicates that it was trained on")
+        self._mixed = config.get("TEST.MIXED_PRECISION", True)
+        self._showing = Showing(**metadata["showing"]) if "showing" in metadata else None
+        # Such a model's detector is large, and is loaded only for a photo that it is to look at.
+        is_optional = metadata.get("pixels_are_optional", False)
+        self._fast = self._load(without_pixels(checkpoint) if is_optional else checkpoint)
+        self._can_look = is_optional and not detector
+        self.model = self._fast.model
+        self.needs_photos = self.model.detector.resize is not None
         self.finds_relations = self.model.finds_relations
-        self._detector_name = detector or ("" if "sgdet" in self.model.tasks else DEFAULT_DETECTOR)
+        detects = self._can_look or "sgdet" in self.model.tasks
+        self._detector_name = detector or ("" if detects else DEFAULT_DETECTOR)
         self.unknown_labels: dict[str, None] = {}  # those met so far; they get no relations
-        predicates, rules = self.model.vocabulary.predicates, checkpoint.metadata
-        self._rivals = Rivals(rules["rivals"], predicates) if "rivals" in rules else None
-        self._doubts = Doubts(rules["doubts"], predicates) if "doubts" in rules else None
 
     @classmethod
     def load(
@@ -83,13 +100,15 @@ class Predictor:
         detector: StrPath | None = None,
         device: str = "auto",
         min_object_score: float | None = None,
+        objects: Sequence[str] | None = None,
+        predicates: Sequence[str] | None = None,
     ) -> "Predictor":
         """`weights` is a checkpoint's path; the default is the shipped model."""
         for name, path in ("weights", weights), ("detector", detector):
             if not isinstance(path, str | os.PathLike | None):
                 raise InputError(f"`{name}` is a name or a path, not {type(path).__name__}")
         checkpoint = Checkpoint.load(Path(weights or DEFAULT_WEIGHTS).expanduser())
-        return cls(checkpoint, detector, device, min_object_score)
+        return cls(checkpoint, detector, device, min_object_score, objects, predicates)
 
     def __call__(self, photo: Photo | None = None, boxes: SceneGraph | None = None) -> SceneGraph:
         """`photo` is a path, a PIL image or an RGB array. `boxes` stands in for the detector."""
@@ -101,7 +120,8 @@ class Predictor:
             raise InputError(f"`boxes` is a SceneGraph with labels, not {type(boxes).__name__}")
         else:
             require_usable_boxes(given := validate(GraphSet.of([boxes], "boxes")))
-            if photo is None and (self.reads_pixels or (not boxes.width and given.has_photo(0))):
+            helps = (self._can_look or not boxes.width) and given.has_photo(0)
+            if photo is None and (self.needs_photos or helps):
                 photo = load_photo(boxes)
             graph = self.relate(boxes, None if photo is None else as_photo(photo))
         if isinstance(photo, str | os.PathLike):
@@ -112,15 +132,20 @@ class Predictor:
         """`photo` is upright and RGB."""
         finder, min_score = self._detector
         sample = placed(sample_of(NOTHING), photo, finder.model.detector.resize)
-        found = in_photo(finder([sample], ["sgdet"])["sgdet"][0], sample, photo.size)
+        (found,) = finder([sample], ["sgdet"])["sgdet"]
         # Soft NMS and the head change scores after the detector's own threshold.
         found, names = found.select(found.scores >= min_score), finder.model.vocabulary
-        if finder is not self._fast:
+        if not self._detector_name:
+            found = self._shown(found, sample, finder.model, are_given=False)
+            if self._showing and not self._objects:
+                found = self._showing.uncluttered(found)
+        found = in_photo(found, sample, photo.size)
+        if self._detector_name:
             labels = [names.objects[label] for label in found.labels]
             objects = replace(
                 sample, size=photo.size, boxes=found.boxes.float(), scores=found.scores
             )
-            related = self._relate(replace(objects, image=None), labels, photo, min_score)
+            related = self._relate(replace(objects, image=None), labels, photo)
             found = found._replace(
                 relations=related.relations, relation_scores=related.relation_scores
             )
@@ -154,53 +179,65 @@ class Predictor:
 
     def _labelled(self, objects: SceneGraph, photo: Image.Image | None) -> SceneGraph:
         """Boxes from a class-agnostic detector get their labels as in SGCls."""
-        if photo is None or "sgcls" not in self.model.tasks:
-            raise InputError(
-                f"{self._source}: cannot label boxes; give each a `label`, or use an R-CNN"
-            )
-        sample = placed(sample_of(objects), photo, self.model.detector.resize)
-        (found,) = self._fast([sample], ["sgcls"])["sgcls"]
+        fast = self._model_for(photo)
+        if photo is None or "sgcls" not in fast.model.tasks:
+            cause = " without their photo" if self._can_look or self.needs_photos else ""
+            raise InputError(f"{self._source}: cannot label boxes{cause}; give each a `label`")
+        sample = placed(sample_of(objects), photo, fast.model.detector.resize)
+        (found,) = fast([sample], ["sgcls"])["sgcls"]
         given = torch.tensor(np.where(objects.scores == NO_SCORE, 1, objects.scores))
         return replace(
             objects,
-            vocabulary=self.model.vocabulary,
+            vocabulary=fast.model.vocabulary,
             labels=found.labels.numpy(),
             scores=short_scores(found.scores * given),
             relations=NOTHING.relations,
             relation_scores=NOTHING.relation_scores,
         )
 
-    def _relate(
-        self,
-        sample: Sample,
-        names: list[str],
-        photo: Image.Image | None,
-        detected_above: float | None = None,
-    ) -> Prediction:
-        """`detected_above` is the least score of the detector that found them, if one did."""
+    def _relate(self, sample: Sample, names: list[str], photo: Image.Image | None) -> Prediction:
         if not self.finds_relations:
             raise InputError(f"{self._source}: holds only a detector, so it cannot relate boxes")
-        labels = label_ids(self.model, names)
+        fast = self._model_for(photo)
+        labels = label_ids(fast.model, names)
         self.unknown_labels |= dict.fromkeys(names[row] for row in np.flatnonzero(labels < 0))
         rows = (labels >= 0).nonzero()[:, 0]
         known = replace(
             sample, boxes=sample.boxes[rows], labels=labels[rows], scores=sample.scores[rows]
         )
-        (related,) = self._fast([placed(known, photo, self.model.detector.resize)], ["predcls"])[
-            "predcls"
-        ]
-        if self._doubts and detected_above is not None and len(related.relations):
-            related = self._doubts(related, sample.size[0] * sample.size[1], detected_above)
-        related = self._rivals(related) if self._rivals else related
+        known = placed(known, photo, fast.model.detector.resize)
+        (related,) = fast([known], ["predcls"])["predcls"]
+        related = self._shown(related, known, fast.model, are_given=True)
         return related._replace(
             relations=torch.cat([rows[related.relations[:, :2]], related.relations[:, 2:]], 1)
         )
+
+    def _shown(self, found: Prediction, sample: Sample, model: Any, are_given: bool) -> Prediction:
+        if self._showing is None:
+            return found
+        names, predicates = model.label_embedding.vectors, model.head.predicate_classifier.scored
+        return self._showing(found, sample.size, (names.cpu(), predicates.cpu()), are_given)
+
+    def _load(self, checkpoint: Checkpoint) -> FastModel:
+        model = load_model(checkpoint, threshold(self._min_score))
+        if self._objects and "sgdet" in model.tasks:
+            look_for(model, self._objects)
+        if self._predicates:
+            ask_for(model, self._predicates)
+        return FastModel(model.to(self._device), self._mixed)
+
+    def _model_for(self, photo: Image.Image | None) -> FastModel:
+        return self._seeing if self._can_look and photo is not None else self._fast
+
+    @cached_property
+    def _seeing(self) -> FastModel:
+        return self._load(self._checkpoint) if self._can_look else self._fast
 
     @cached_property
     def _detector(self) -> tuple[FastModel, float]:
         """The model that finds the objects, and the least score of those that are kept."""
         if not (name := os.fspath(self._detector_name)):
-            return self._fast, self._min_score or 0
+            return self._seeing, self._min_score or 0
         detector, min_score = load_detector(name, self._min_score)
         found, known = detector.vocabulary.objects, self.model.vocabulary.objects
         if (label_ids(self.model, list(found)) < 0).all():

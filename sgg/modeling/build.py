@@ -99,6 +99,8 @@ def load_model(checkpoint: Checkpoint, changes: Mapping[str, Any] | None = None)
         checkpoint.restore(model)
     else:
         checkpoint.restore(model.detector, "detector.")
+    if isinstance(text := getattr(model, "label_embedding", None), TextLabels):
+        text.encoder.known |= checkpoint.metadata.get("text_vectors", {})
     return model.eval()
 
 

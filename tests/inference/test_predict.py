@@ -18,7 +18,9 @@ from PIL import Image
 from tiny_hub import write_detector
 
 from sgg import InputError, Predictor, read_graphs
-from sgg.inference.predictor import DEFAULT_WEIGHTS
+from sgg.checkpoint import Checkpoint
+from sgg.inference import DEFAULT_WEIGHTS
+from sgg.inference.adapting import without_pixels
 
 RIDER = [("person", [250, 60, 370, 330]), ("horse", [130, 170, 500, 450])]
 SIZE = {"width": 640, "height": 480}
@@ -32,6 +34,14 @@ def detector(tmp_path_factory):
 @pytest.fixture
 def command(detector):
     return "predict", "--detector", detector, "--min-object-score", 0.1, "--out", "out"
+
+
+def blind_weights():
+    """The shipped relation stage, which then needs no download to be given photos."""
+    checkpoint = without_pixels(Checkpoint.load(DEFAULT_WEIGHTS))
+    checkpoint.metadata["pixels_are_optional"] = False
+    checkpoint.save(path := Path("blind.pth"))
+    return path
 
 
 def photo(path=None, seed=0, **options):
@@ -159,6 +169,7 @@ def test_photos_find_their_boxes_by_path_or_by_a_unique_name():
     objects = [(label, [side / 10 for side in box]) for label, box in RIDER]
     lines = [record("1", objects, image="a/x.png"), record("2", objects, image="C:\\old\\Y.png")]
     command = "predict", "a", "b", "--boxes", "b.jsonl", "--out", "out", "--no-pictures"
+    command += "--weights", blind_weights()
     write_lines(Path("b.jsonl"), lines)
     assert "b/x.png: b.jsonl has no boxes for it" in sgg(*command).err
     assert {name: line["id"] for name, line in results().items()} == {
@@ -179,7 +190,7 @@ def test_photos_find_their_boxes_by_path_or_by_a_unique_name():
         (["a.png", "--detector", "empty"], "empty: is not a model's folder"),
         (["a.png", "--detector", "./nowhere/at/all"], "no such folder"),
         (["a.png", "--detector", "nowhere.yaml"], "nor a model of Detectron2's zoo"),
-        (["a.png", "--detector", DEFAULT_WEIGHTS], "holds no detector"),
+        (["a.png", "--detector", "blind.pth"], "holds no detector"),
         (["a.png", "--min-object-score", "nan"], "must be 0 to 1"),
         (["a.png", "--device", "gpu"], "must be auto, cpu, cuda"),
         (["a.png", "--out", "a.png"], "is not a folder"),
@@ -188,7 +199,7 @@ def test_photos_find_their_boxes_by_path_or_by_a_unique_name():
     ],
 )
 def test_a_mistake_gets_one_line(arguments, message):
-    photo("a.png"), Path("empty").mkdir()
+    photo("a.png"), Path("empty").mkdir(), "blind.pth" in arguments and blind_weights()
     write_lines(Path("percent.jsonl"), [record("a", [("cat", [0, 0, 9, 9], 90)])])
     assert message in refused("predict", "--out", "out", *arguments)
     assert not Path("out").exists()
@@ -231,6 +242,7 @@ def test_without_detectron2_or_the_hub_the_message_says_what_to_put_where(detect
         run = run_alone(
             script,
             *("predict", "a.png", "--out", "out", "--min-object-score", 0.1),
+            *("--detector", "facebook/detr-resnet-50"),
             HF_ENDPOINT=f"http://127.0.0.1:{hub.server_port}",
             HF_HUB_CACHE=str(tmp_path / "hub"),
             TORCH_HOME=str(tmp_path / "torch"),

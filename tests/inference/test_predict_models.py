@@ -9,22 +9,14 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from detectron2.data import MetadataCatalog
-from helpers import ROOT, SHARED, needs_real_data, read_lines, refused, succeeds, write_lines
-from PIL import Image
+from helpers import SHARED, needs_real_data, read_lines, refused, succeeds, write_lines
 from tiny_hub import TEXT_DIM, write_detector, write_text_encoder
 
-from sgg import InputError, Predictor, SceneGraph, Vocabulary, read_graphs
+from sgg import InputError, Predictor, Vocabulary, read_graphs
 from sgg.checkpoint import Checkpoint
 from sgg.config import as_config, flatten, load_config
 from sgg.core.images import load_photo
-from sgg.data.samples import sample_of
-from sgg.inference.doubts import Doubts
-from sgg.inference.predictor import DEFAULT_WEIGHTS
-from sgg.inference.rivals import Rivals
 from sgg.modeling.detectors.hub_detector import HubDetector
-from sgg.modeling.features.text_labels import spoken
-from sgg.modeling.structures import Prediction
 
 
 def same_graphs(first, second):
@@ -61,7 +53,8 @@ def test_an_rcnn_labels_boxes_that_have_no_label(trained, scenes):
     sgcls = read_graphs(trained / "predictions_sgcls.jsonl")
     for graph, expected in zip(read_graphs("given/graphs.jsonl"), sgcls, strict=True):
         assert graph.label_names() == expected.label_names() and len(graph.relations)
-    assert "cannot label boxes" in refused(*command, "--out", "default")
+    write_lines(Path("boxes.jsonl"), [lines[0] | {"image": "gone.jpg"}])
+    assert "cannot label boxes without their photo" in refused(*command, "--out", "default")
 
 
 def test_an_rcnn_gives_pixel_features_to_another_detectors_boxes(trained, scenes):
@@ -163,113 +156,6 @@ def test_a_detectron2_coco_config_feeds_the_shipped_stage(trained, scenes):
     torch.save({k: v for k, v in weights.items() if k.startswith("backbone")}, "coco.pth")
     with pytest.raises(InputError, match="not this detector, trained"):
         Predictor.load(detector="coco.yaml")(photo)
-
-
-def test_rivals_on_a_worked_example():
-    groups = {"object": [["holds", "wears"]], "subject": [["holds"]], "image": [["near"]]}
-    ranked = [
-        ([0, 2, 0], 1),  # 0 holds 2,
-        ([1, 2, 1], 0.2),  # so 1 does not wear it,
-        ([1, 2, 2], 0.2),  # nor is that pair anything else,
-        ([0, 3, 0], 0.2),  # and 0 holds nothing more.
-        ([1, 3, 0], 1),  # A demoted pair has claimed nothing,
-        ([0, 2, 2], 1),  # and neither has a pair's second predicate.
-        ([0, 1, 2], 1),
-        ([2, 3, 2], 0.2),
-    ]
-    relations, factors = map(torch.tensor, zip(*ranked, strict=True))
-    scores = torch.linspace(0.9, 0.6, len(ranked))
-    result = Rivals(groups, ["holds", "wears", "near"])(
-        Prediction(None, None, None, relations, scores)
-    )
-    order = [0, 4, 5, 6, 1, 2, 3, 7]
-    assert result.relations.equal(relations[order])
-    assert result.relation_scores.equal((scores * factors)[order])
-
-
-def after_doubts(relations, boxes, labels=(0, 1), sure=(1, 1), detected_above=0.9):
-    """The scores, by predicate, of what object 0 does to object 1 in a photo of 100 x 100."""
-    rules, names = Checkpoint.load(DEFAULT_WEIGHTS).metadata["doubts"], list(relations)
-    objects = torch.tensor(boxes).float(), torch.tensor(labels), torch.tensor(sure)
-    rows = torch.tensor([[0, 1, number] for number in range(len(names))])
-    result = Prediction(*objects, rows, torch.tensor([*relations.values()]))
-    result = Doubts(rules, names)(result, 100 * 100, detected_above)
-    ranked = zip(result.relations[:, 2], result.relation_scores.tolist(), strict=True)
-    return {names[number]: score for number, score in ranked}
-
-
-MEETING, APART = [[0, 0, 20, 20], [15, 0, 35, 20]], [[0, 0, 20, 20], [40, 0, 60, 20]]
-NESTED = [[5, 5, 15, 15], [0, 0, 20, 20]]
-
-
-@pytest.mark.parametrize(
-    ("predicate", "score", "scene", "is_shown"),
-    [
-        ("holding", 0.5, {"boxes": MEETING}, True),
-        ("holding", 0.3, {"boxes": MEETING}, False),
-        ("sitting on", 0.5, {"boxes": MEETING}, False),
-        ("holding", 1.0, {"boxes": APART}, False),
-        ("playing with", 0.5, {"boxes": APART}, True),
-        ("holding", 0.5, {"boxes": [[0, 0, 9, 9], [5, 0, 14, 9]]}, False),
-        ("holding", 0.5, {"boxes": MEETING, "sure": (1, 0.92)}, False),
-        ("holding", 0.5, {"boxes": MEETING, "sure": (1, 0.8), "detected_above": 0.5}, True),
-        ("on", 0.5, {"boxes": MEETING, "sure": (1, 0.92)}, True),
-        ("on", 0.5, {"boxes": MEETING, "sure": (0.92, 1)}, False),
-        ("in", 0.5, {"boxes": MEETING}, False),
-        ("in", 0.5, {"boxes": NESTED}, True),
-        ("near", 0.5, {"boxes": NESTED, "labels": (0, 0)}, False),
-        ("near", 0.5, {"boxes": APART, "labels": (0, 0)}, True),
-        ("near", 0.5, {"boxes": [[0, 0, 20, 20], [70, 0, 90, 20]]}, False),
-        ("near", 0.5, {"boxes": [[0, 0, 5, 5], [5, 0, 55, 50]]}, False),
-    ],
-)
-def test_each_doubt_hides_a_relation(predicate, score, scene, is_shown):
-    after = after_doubts({predicate: score}, **scene)[predicate]
-    assert after == pytest.approx(score) if is_shown else 0 < after < 0.05
-
-
-def test_near_is_shown_only_in_place_of_everything_else():
-    assert after_doubts({"near": 0.6, "holding": 0.5}, MEETING)["near"] < 0.05
-    after = after_doubts({"holding": 0.3, "near": 0.01}, MEETING)
-    assert [*after] == ["near", "holding"] and after["near"] == pytest.approx(0.3)
-    assert after_doubts({"near": 0.01}, MEETING)["near"] > 0.05
-
-
-def test_only_detections_are_doubted():
-    predictor, names = Predictor.load(), Vocabulary(("person", "horse"))
-    boxes = [[310, 200, 330, 240], [295, 220, 345, 260]]  # far away
-    rider = SceneGraph(names, boxes, [0, 1], [], width=640, height=480)
-    assert predictor(boxes=rider).confident().triplets() == [("person", "riding", "horse")]
-    detected = predictor._relate(sample_of(rider), rider.label_names(), None, detected_above=0.9)
-    assert detected.relation_scores.max() < 0.05
-
-
-def test_the_shipped_model_is_small_and_knows_cocos_names():
-    checkpoint = Checkpoint.load(DEFAULT_WEIGHTS)
-    assert DEFAULT_WEIGHTS.stat().st_size < 10e6
-    assert {*map(spoken, MetadataCatalog.get("coco_2017_train").thing_classes)} <= {
-        *checkpoint.metadata["objects"]
-    }
-    assert not [
-        value for value in checkpoint.config.values() if str(value).startswith(("/", "['/"))
-    ]
-
-
-def test_the_real_models_on_a_real_photo_and_on_new_names():
-    predictor, photo = Predictor.load(), Image.open(ROOT / "docs/predict.jpg")
-    photo = photo.crop((0, 0, 900, photo.height))  # without the diagram
-    names = Vocabulary(("mug", "countertop"))
-    mug = SceneGraph(
-        names, [[300, 200, 350, 260], [60, 220, 600, 470]], [0, 1], [], width=640, height=480
-    )
-    try:
-        found, related = predictor(photo), predictor(boxes=mug)
-    except InputError as error:
-        if "cannot be downloaded" not in str(error):
-            raise
-        pytest.skip(f"the hub is unreachable: {error}")
-    assert related.triplets()[0] == ("mug", "on", "countertop")
-    assert ("cup", "on", "dining table") in found.confident().triplets()
 
 
 def test_vcoco_on_a_worked_example():

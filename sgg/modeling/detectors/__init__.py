@@ -5,6 +5,7 @@ from typing import Any
 from sgg.config import CfgNode
 from sgg.core import InputError
 from sgg.core.registry import Registry
+from sgg.modeling.detectors.everyday import EverydayDetector
 from sgg.modeling.detectors.hub_detector import HubDetector
 from sgg.modeling.detectors.interface import Detector
 from sgg.modeling.detectors.open_vocabulary import OpenVocabularyDetector
@@ -40,5 +41,6 @@ DETECTORS.update(
     hub=HubDetector,
     open_vocabulary=OpenVocabularyDetector,
     tuned=TunedDetector,
+    everyday=EverydayDetector,
     given=Detector,
 )

@@ -125,7 +125,8 @@ class OpenVocabularyDetector(Detector):
     def by_class(self, found: Proposals) -> Proposals:
         """With each class's best logit among its names."""
         classes = self.name_classes[:, None].expand_as(found.logits)
-        logits = found.logits[:, :, : self.classes].scatter_reduce(2, classes, found.logits, "amax")
+        own_names = found.logits[:, :, : len(self.class_offsets)]
+        logits = own_names.scatter_reduce(2, classes, found.logits, "amax")
         return found._replace(logits=logits)
 
     def detect(self, features: tuple[Proposals, Tensor]) -> Nodes:
@@ -157,7 +158,8 @@ class OpenVocabularyDetector(Detector):
             scores = found.logits[..., 0].sigmoid()
             weights = F.normalize(nearness * scores.amax(dim=2)[:, None], p=1, dim=-1)
             evidence = (nearness @ scores.square()) * self.class_offsets.exp()
-            probabilities = F.pad(F.normalize(evidence, p=1, dim=-1), (0, 1))
+            unsought = self.classes - len(self.class_offsets)  # names that only given boxes have
+            probabilities = F.pad(F.normalize(evidence, p=1, dim=-1), (0, unsought + 1))
             nodes = replace(nodes, features=weights @ found.tokens, context=found.context)
         nodes = replace(nodes, probabilities=probabilities)
         return nodes.with_labels(*nodes.best_labels()) if self.labelled else nodes

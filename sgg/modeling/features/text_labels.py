@@ -124,6 +124,11 @@ class TextPredicates(nn.Module):
         rest = 1 - shares.sum(dim=-1, keepdim=True)
         return torch.cat([shares, rest], dim=-1).clamp(1e-30, 1e30).log()
 
+    @property
+    def scored(self) -> Tensor:
+        """The vectors of the predicates that `forward` scores."""
+        return self.vectors if self.asked is None else self.asked
+
     def _logits(self, relations: Tensor, vectors: Tensor) -> Tensor:
         weights = self.projection(vectors)
         return F.linear(relations, weights[:, :-1], weights[:, -1])
