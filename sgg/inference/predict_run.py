@@ -21,7 +21,7 @@ from sgg.core import GraphSet, InputError, SceneGraph
 from sgg.core.errors import counted, printable
 from sgg.core.files import reading
 from sgg.core.images import load_photo
-from sgg.inference import DEFAULT_DETECTOR, DEFAULT_WEIGHTS
+from sgg.inference import DEFAULT_WEIGHTS
 from sgg.inference.predict_inputs import blank_graphs, find_photos, given_graphs
 from sgg.inference.predict_journal import GRAPHS, Journal, Stamp, digest, file_digest
 from sgg.visualization import Gallery
@@ -125,8 +125,8 @@ class PredictRun:
 
     def _model_stamp(self) -> str:
         weights = _contents((self.weights or DEFAULT_WEIGHTS).expanduser())
-        name = self.detector or DEFAULT_DETECTOR
-        detector = _contents(path) if (path := Path(name).expanduser()).exists() else name
+        path = Path(self.detector or "").expanduser()
+        detector = _contents(path) if self.detector and path.exists() else self.detector
         names = [] if self.objects is self.predicates is None else [self.objects, self.predicates]
         return digest(weights, detector, self.min_object_score, bool(self.boxes), *names)
 

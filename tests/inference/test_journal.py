@@ -9,7 +9,7 @@ from PIL import Image
 from tiny_hub import write_detector
 
 from sgg.core.images import load_photo
-from sgg.inference import predict_run
+from sgg.inference import DEFAULT_DETECTOR, predict_run
 
 GRAPHS, EARLIER = Path("out/graphs.jsonl"), Path("out/earlier_graphs_1.jsonl")
 
@@ -75,3 +75,8 @@ def test_a_mistyped_last_line_is_not_lost(predict):
     os.truncate(GRAPHS, GRAPHS.stat().st_size - 1)
     assert "1 graph written, 1 kept" in predict()
     assert EARLIER.read_text() == second[:-1]
+
+
+def test_naming_detr_is_another_model_than_naming_no_detector():
+    runs = (predict_run.PredictRun([], Path(), detector=x) for x in (None, DEFAULT_DETECTOR))
+    assert len({run._model_stamp() for run in runs}) == 2
