@@ -81,6 +81,9 @@ class Predictor:
             raise InputError(f"{self._source}: scores only the predicates that it was trained on")
         self._mixed = config.get("TEST.MIXED_PRECISION", True)
         self._showing = Showing(**metadata["showing"]) if "showing" in metadata else None
+        if self._showing and (self._objects or self._predicates):
+            # Its bar was set for its own words, and hardly an edge between others reaches that.
+            self._showing = replace(self._showing, least_first_chance=0.5)
         # Such a model's detector is large, and is loaded only for a photo that it is to look at.
         is_optional = metadata.get("pixels_are_optional", False)
         self._fast = self._load(without_pixels(checkpoint) if is_optional else checkpoint)

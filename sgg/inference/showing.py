@@ -32,6 +32,7 @@ class Showing:
             once more if both ends are shown already.
         isolation: below 1, an edge that touches no shown edge is picked later.
         objects: those without a shown edge are shown only until there are so many in all.
+        least_first_chance: is enough for the first edge between two names.
     """
 
     weights: Tensor
@@ -45,6 +46,7 @@ class Showing:
     repetition: float
     isolation: float
     objects: int
+    least_first_chance: float = 1.0
 
     def __call__(
         self,
@@ -104,6 +106,8 @@ class Showing:
             shown_ends = torch.isin(ends, ends[rows]).sum(dim=1)
             novelty = interest * self.repetition ** (shown_ends == 2)
             is_fit = chances >= self.least_chance - self.leniency * novelty
+            is_first = ~(names[:, None] == names[rows]).all(dim=2).any(dim=1)
+            is_fit |= is_first & (chances > self.least_first_chance)
             is_fit &= ~is_obvious | (len(rows) < self.fewest)
             worth = is_fit * chances * novelty * self.isolation ** (shown_ends == 0)
             if worth.max() <= 0:

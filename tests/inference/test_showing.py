@@ -44,6 +44,15 @@ def test_the_choice_on_a_worked_example(settings, expected):
     assert showing.chosen(edges, torch.tensor(chances), torch.ones(7), obvious) == expected
 
 
+def test_a_lower_first_bar_admits_one_edge_between_two_names():
+    edges = found([[0, 1, 0], [2, 3, 0], [4, 5, 0]], [0.4, 0.2, 0.1])
+    edges = edges._replace(labels=torch.tensor([0, 1, 0, 1, 2, 2]))
+    evidence = torch.tensor([0.7, 0.6, 0.4]), torch.ones(3), torch.zeros(3, dtype=torch.bool)
+    strict = PLAIN | {"least_chance": 0.9, "leniency": 0}
+    assert Showing(None, **strict).chosen(edges, *evidence) == []
+    assert Showing(None, **strict, least_first_chance=0.5).chosen(edges, *evidence) == [0]
+
+
 def test_a_shown_edge_scores_its_chance_and_the_others_fall_below_what_is_shown():
     edges = found([[0, 1, 0], [0, 1, 1], [2, 3, 0]], [0.4, 0.2, 0.1])
     weights = torch.zeros(edge_evidence(edges, SIZE, VECTORS, SEEN).shape[1], 2)
