@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from detectron2.config import get_cfg
+from detectron2.config import CfgNode as Detectron2Config
 from detectron2.layers import FrozenBatchNorm2d
 from detectron2.modeling import GeneralizedRCNN
 from detectron2.utils.events import EventStorage
 
 from sgg import GraphSet, Predictor
-from sgg.config import CfgNode
+from sgg.config import CfgNode, as_config
+from sgg.config.loading import file_entries, merged_settings
 from sgg.core.tables import Table
 from sgg.data.cache import CachedSamples
 from sgg.data.sampler import Draw
@@ -48,8 +49,8 @@ STAGES = ("Backbone", "RPN", "Box head, NMS", "Relations")
 @torch.no_grad()
 def yardstick() -> float:
     """Y: stock Faster R-CNN R50-FPN in float32, on 600 x 800 pixels with 1,000 proposals."""
-    cfg = get_cfg()
-    cfg.merge_from_file(str(files("detectron2") / YARDSTICK))
+    entries = file_entries(Path(str(files("detectron2")), YARDSTICK))
+    cfg = Detectron2Config(as_config(merged_settings(entries, {}, {})))
     cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(VOCABULARY.objects)
     torch.manual_seed(0)
     model = GeneralizedRCNN(cfg).to(choose_device("auto")).eval()
